@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 SOURCE := core features ingest jobs models serving simulate warehouse
 
-.PHONY: demo install test test-services lint docs prerequisites clean
+.PHONY: demo install test test-services test-crashes lint docs prerequisites clean
 
 demo: install
 	$(BIN)/oncorisk demo
@@ -17,6 +17,11 @@ test: install
 test-services: install
 	.ci/install-services
 	AXE_JS=$(CURDIR)/.venv/axe/node_modules/axe-core/axe.min.js .ci/offline $(BIN)/pytest -m services
+
+# The whole matrix of kills and outages. `test-services` runs a few of them.
+test-crashes: install
+	.ci/apt-install postgresql iproute2 openssl
+	.ci/offline $(BIN)/pytest -m crashes
 
 # mypy cannot follow the `package-dir` mapping, so it reads the package through links.
 lint: install
