@@ -67,9 +67,11 @@ class Account:
             if (counts.accepted or counts.quarantined) and name not in (DELETE, UNREADABLE)
         }
 
-    def tables(self, delivery: Delivery, *, snapshot: bool) -> Iterator[pa.Table]:
+    def tables(self, delivery: Delivery, *, snapshot: bool, streamed: bool) -> Iterator[pa.Table]:
         """The receipt and snapshot rows."""
-        receipts = [self._ledger[name] for name in self._fresh.values()]
+        receipts = [
+            msgspec.structs.replace(self._ledger[name], streamed=streamed) for name in self._fresh.values()
+        ]
         columns = {
             "id": list(self._fresh),
             "file": list(self._fresh.values()),

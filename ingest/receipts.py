@@ -40,6 +40,7 @@ class Receipt(msgspec.Struct, omit_defaults=True):
     counts: dict[str, Counts] = {}  # by type
     problem: str | None = None  # why the file cannot be taken as whole
     options: str = ""  # the checks and limits that it was read under
+    streamed: bool = False  # it came by itself, and not as part of an extract
 
     @property
     def flawed(self) -> bool:

@@ -1,18 +1,18 @@
 """Quality gates: before publishing, tonight's data is compared with the last good night's."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 from oncorisk.core.concepts import CONCEPTS
 from oncorisk.core.errors import InputError
 from oncorisk.core.records import Kind
 from oncorisk.core.settings.nightly import GateSettings
 from oncorisk.features.profile import Profile, histograms
-from oncorisk.ingest.receipts import DELETE, Counts, read_receipts
+from oncorisk.ingest.receipts import DELETE, Counts, Receipt, read_receipts
 from oncorisk.jobs.timelines import Built
 from oncorisk.warehouse.sql import Run
 
@@ -33,6 +33,7 @@ class Figures:
     quarantined: int
     profile: Profile
     occasional: list[str] = field(default_factory=list)  # types that the delivery before did without
+    types_judged: int | None = None  # where a stream has published: the newest delivery in `delivered`
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"delivered": dict(self.delivered), "profile": self.profile.to_json()}
@@ -48,39 +49,62 @@ class Figures:
         )
 
 
-def measure(built: Built, last_good: Run | None, presented: Delivered | None) -> Figures:
-    before = Figures.of(last_good)
+class _Received(NamedTuple):
+    source: str
+    delivery: int
+    file: str | None
+    receipt: Receipt
+
+
+def measure(
+    built: Built, last_good: Run | None, presented: Delivered | None, *, streaming: bool = False
+) -> Figures:
+    before, presented = Figures.of(last_good), presented or Counter()
     rows = built.records.read(Kind.RECEIPT, ["source", "delivery", "file", "detail"]).sort_by("delivery")
-    deliveries = rows["delivery"].to_pylist()
-    delivered: Delivered = Counter()
-    used = set()
-    flawed: dict[tuple[str, str, int], tuple[int, int]] = {}
-    for source, delivery, file, receipt in zip(
-        rows["source"].to_pylist(), deliveries, rows["file"].to_pylist(), read_receipts(rows), strict=True
-    ):
-        if delivery > before.delivery:
-            # A later file of the same name and length is this one corrected.
-            total = sum(receipt.counts.values(), Counts())
-            copy = source, PurePath(file or "").name, total.records
-            last, count = flawed.get(copy, (0, 0))
-            flawed[copy] = delivery, total.quarantined + (count if last == delivery else 0)
-        for name, counts in receipt.counts.items():
-            if counts.accepted and name != DELETE:
-                used.add(f"{source}/{name}")
-            if delivery > before.delivery:
-                delivered[f"{source}/{name}"] += counts.records
-    arrived = delivered | (presented or Counter())
+    files = list(map(_Received, *rows.drop_columns("detail").to_pydict().values(), read_receipts(rows)))
+    new = [file for file in files if file.delivery > before.delivery]
+    figures = replace(
+        before,
+        delivery=files[-1].delivery if files else 0,
+        records=(_delivered(new) | presented).total(),
+        quarantined=_uncorrected(new),
+        profile=built.overview.profile,
+    )
+    since = before.delivery if before.types_judged is None else before.types_judged
+    if streaming and all(file.receipt.streamed for file in new):
+        # A stream's batches end anywhere, so which types they lack means nothing. The next night judges.
+        return replace(figures, types_judged=since)
+    used = {
+        f"{file.source}/{name}"
+        for file in files
+        for name, counts in file.receipt.counts.items()
+        if counts.accepted and name != DELETE
+    }
+    arrived = _delivered(file for file in files if file.delivery > since) | presented
     of_use = Counter({name: count for name, count in arrived.items() if name in used})
     sources = {_source(name) for name in of_use}
     silent = Counter({name: n for name, n in before.delivered.items() if _source(name) not in sources})
-    return Figures(
-        max(deliveries, default=0),
-        of_use + silent,
-        arrived.total(),
-        sum(count for _, count in flawed.values()),
-        built.overview.profile,
-        [*_absent(before.delivered, of_use), *(name for name in before.occasional if name in silent)],
-    )
+    occasional = [*_absent(before.delivered, of_use), *(name for name in before.occasional if name in silent)]
+    return replace(figures, delivered=of_use + silent, occasional=occasional, types_judged=None)
+
+
+def _delivered(files: Iterable[_Received]) -> Delivered:
+    delivered: Delivered = Counter()
+    for file in files:
+        for name, counts in file.receipt.counts.items():
+            delivered[f"{file.source}/{name}"] += counts.records
+    return delivered
+
+
+def _uncorrected(files: Iterable[_Received]) -> int:
+    """Count the quarantined records. A later file of the same name and length is an earlier one corrected."""
+    flawed: dict[tuple[str, str, int], tuple[int, int]] = {}
+    for source, delivery, file, receipt in files:
+        total = sum(receipt.counts.values(), Counts())
+        copy = source, PurePath(file or "").name, total.records
+        last, count = flawed.get(copy, (0, 0))
+        flawed[copy] = delivery, total.quarantined + (count if last == delivery else 0)
+    return sum(count for _, count in flawed.values())
 
 
 def check(tonight: Figures, last_good: Run | None, settings: GateSettings) -> None:

@@ -92,6 +92,7 @@ def load_found(
     spread: Spread,
     workers: int,
     snapshot: bool = False,
+    streamed: bool = False,
     plan: Callable[[list[planning.Hashed], int], list[list[planning.Piece]]] = planning.decoding_tasks,
 ) -> IngestSummary:
     limits = workspace.settings.ingest
@@ -110,7 +111,7 @@ def load_found(
             check_identities(spread, delivery, records, written)
         account = Account(found, files, ledger, earlier, options)
         if account.has_news:
-            tables = account.tables(delivery, snapshot=snapshot)
+            tables = account.tables(delivery, snapshot=snapshot, streamed=streamed)
             written += appender.write(
                 with_files_unnamed(each, forgotten, left_out.her_files) for each in tables
             )

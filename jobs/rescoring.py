@@ -51,10 +51,10 @@ def catch_up(workspace: Workspace, engines: Engines, options: Options) -> None:
         if live:
             night = Night(rescorings_of(live.run_id), cut, options.scorers(workspace)[0], Scorer())
             if _others_stand(live, built, night):
-                gates.check(gates.measure(built, live, None), live, workspace.settings.gates)
+                gates.check(gates.measure(built, live, None, streaming=True), live, workspace.settings.gates)
                 _rescore(workspace, engines, warehouse, live, built, night)
                 return
-        score(workspace, engines, options, scratch=Path(scratch))
+        score(workspace, engines, options, scratch=Path(scratch), streaming=True)
 
 
 def _others_stand(live: Run, built: Built, night: Night) -> bool:

@@ -51,6 +51,7 @@ def score(
     presented: gates.Delivered | None = None,
     *,
     scratch: Path | None = None,
+    streaming: bool = False,
 ) -> Run:
     """The caller holds the run lock. `presented` counts tonight's files, those already loaded among them."""
     started, scorers = datetime.now(UTC), options.scorers(workspace)
@@ -66,7 +67,7 @@ def score(
             f"{started:%Y%m%dT%H%M%S}-{secrets.token_hex(3)}", built.cut(workspace, options.as_of), *scorers
         )
         last_good = warehouse.latest_run()
-        figures = gates.measure(built, last_good, presented)
+        figures = gates.measure(built, last_good, presented, streaming=streaming)
         if not options.accept_changes:
             gates.check(figures, last_good, workspace.settings.gates)
 

@@ -67,6 +67,7 @@ class FolderFeed:
                 accept=loading.accept,
                 spread=quietly_on_spark(loading.engines),
                 workers=loading.engines.cores,
+                streamed=True,
                 plan=self._landing.decoding_tasks,
             )
         except InputError as error:

@@ -117,7 +117,11 @@ def store(loading: Loading, messages: RDD, batch: str) -> None:
             check_identities(spread, delivery, records, written)
         counts = add_by_type(each.counts for each in ledger.values())
         receipt = pa.table(
-            {"id": [batch], "file": ["kafka"], "detail": [msgspec.json.encode(Receipt(counts))]}
+            {
+                "id": [batch],
+                "file": ["kafka"],
+                "detail": [msgspec.json.encode(Receipt(counts, streamed=True))],
+            }
         )
         records.commit(written + appender.write([delivery.stamp(receipt, kind=Kind.RECEIPT.value)]))
     tell_loaded(sum(counts.values(), Counts()))

@@ -9,8 +9,10 @@ import pytest
 from oncorisk.core.errors import InputError
 from oncorisk.core.settings.nightly import GateSettings
 from oncorisk.features.profile import Profile, binned
+from oncorisk.ingest.discovery import discover
 from oncorisk.jobs.gates import Figures, check, check_activity, measure
-from oncorisk.jobs.ingest import load
+from oncorisk.jobs.ingest import load_found
+from oncorisk.jobs.spreading import in_this_process
 from oncorisk.warehouse.records import Records
 from oncorisk.warehouse.sql import Run
 from oncorisk.warehouse.workspace import Workspace
@@ -100,15 +102,18 @@ class Nights:
         self.root, self.workspace = root, Workspace.open(root / "workspace")
         self.good, self.number = Figures.of(None), 0
 
-    def __call__(self, *tables, source=None, day="2020-01-02"):
+    def __call__(self, *tables, source=None, day="2020-01-02", streamed=False, streaming=False):
         self.number += 1
         (folder := self.root / str(self.number)).mkdir()
         for name in tables:
             rows = "".join(f"{self.number}-{patient},{day},x\n" for patient in range(30))
             (folder / f"{name}.csv").write_text(f"patient_id,date,description\n{rows}")
-        load(self.workspace, [folder], source=source)
+        found = discover([folder], self.workspace.settings)
+        how = {"strict": False, "accept": False, "spread": in_this_process, "workers": 1}
+        load_found(self.workspace, found, source=source, streamed=streamed, **how)
         built = SimpleNamespace(records=Records(self.workspace), overview=SimpleNamespace(profile=Profile()))
-        tonight = measure(built, SimpleNamespace(summary={"gates": self.good.to_json()}), None)
+        last_good = SimpleNamespace(summary={"gates": self.good.to_json()})
+        tonight = measure(built, last_good, None, streaming=streaming)
         if not (problem := failure(tonight, self.good)):
             self.good = tonight
         return problem
@@ -123,6 +128,26 @@ def test_another_sources_night_does_not_hide_a_missing_type(tmp_path):
     night = Nights(tmp_path)
     assert not any([night("visits", "diagnoses"), night("visits", source="other")])
     assert "No diagnoses records came from source default" in night("visits")
+
+
+def test_a_backlog_sorted_by_type_does_not_stop_a_stream(tmp_path):
+    night = Nights(tmp_path)
+    assert not night("visits", "diagnoses")
+    assert not night("visits", streamed=True, streaming=True)
+    assert not night("diagnoses", streamed=True, streaming=True)
+    assert not night("visits", streamed=True)  # the night sees all three batches
+
+
+def test_the_night_misses_a_type_that_the_stream_never_brought(tmp_path):
+    night = Nights(tmp_path)
+    assert not any([night("visits", "diagnoses"), night("visits", streamed=True, streaming=True)])
+    assert "No diagnoses records" in night("visits", streamed=True)
+
+
+def test_a_stream_does_not_publish_an_extract_that_lacks_a_type(tmp_path):
+    night = Nights(tmp_path)
+    assert not night("visits", "diagnoses")
+    assert "No diagnoses records" in night("visits", streaming=True)
 
 
 def test_only_the_corrected_file_lifts_the_quarantine_gate(tmp_path):
