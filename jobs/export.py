@@ -1,7 +1,9 @@
 """Write a table to stdout."""
 
 import sys
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from typing import BinaryIO
 
 import msgspec
@@ -9,6 +11,7 @@ import pyarrow as pa
 
 from oncorisk.core.errors import UsageError
 from oncorisk.core.records import Kind
+from oncorisk.jobs.progress import say
 from oncorisk.warehouse.spreadsheet import as_text
 from oncorisk.warehouse.sql import Warehouse
 from oncorisk.warehouse.sql.audit import operator
@@ -18,13 +21,23 @@ from oncorisk.warehouse.workspace import Workspace
 def export(workspace: Workspace, table: str, form: str, *, all_patients: bool = False) -> None:
     if form == "parquet" and sys.stdout.isatty():
         raise UsageError(f"Parquet is binary. Send it to a file, with `> {table}.parquet`.")
+    with reading(workspace, table, all_patients=all_patients) as rows:
+        _WRITERS[form](rows, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+
+
+@contextmanager
+def reading(
+    workspace: Workspace, table: str, *, all_patients: bool = False
+) -> Iterator[pa.RecordBatchReader]:
+    """A table's rows. The audit log records that they were read."""
     if all_patients and table != "timeline":
         raise UsageError("--all-patients applies only to `export timeline`.")
     with Warehouse.open(workspace) as warehouse, ExitStack() as stack:
         if table in ("risk_scores", "worklist"):
             rows = warehouse.risk_scores() if table == "risk_scores" else warehouse.worklist()
             if warehouse.latest_run() is None:
-                print("Nothing has been published yet. Run `oncorisk score`.", file=sys.stderr)
+                say("Nothing has been published yet. Run `oncorisk score`.")
         elif table in ("timeline", "unmapped_codes"):
             from oncorisk.jobs import timeline_exports
             from oncorisk.jobs.engines import Engines
@@ -34,8 +47,7 @@ def export(workspace: Workspace, table: str, form: str, *, all_patients: bool = 
         else:
             rows = (_runs(warehouse) if table == "runs" else _quarantine(workspace)).to_reader()
         warehouse.audit(operator(), "export", table)
-        _WRITERS[form](rows, sys.stdout.buffer)
-        sys.stdout.buffer.flush()
+        yield rows
 
 
 def _runs(warehouse: Warehouse) -> pa.Table:
@@ -73,8 +85,7 @@ def _write_csv(rows: pa.RecordBatchReader, out: BinaryIO) -> None:
     from pyarrow.csv import CSVWriter
 
     with CSVWriter(out, _iso_times(rows.schema.empty_table()).schema) as writer:
-        for batch in rows:
-            writer.write(_iso_times(as_text(batch)))
+        _overlapped(rows, lambda batch: writer.write(_iso_times(as_text(batch))))
 
 
 def _iso_times(rows: pa.Table | pa.RecordBatch) -> pa.Table | pa.RecordBatch:
@@ -98,8 +109,17 @@ def _write_parquet(rows: pa.RecordBatchReader, out: BinaryIO) -> None:
     from pyarrow.parquet import ParquetWriter
 
     with ParquetWriter(out, rows.schema, compression="zstd") as writer:
+        _overlapped(rows, writer.write_batch)
+
+
+def _overlapped(rows: pa.RecordBatchReader, write: Callable[[pa.RecordBatch], None]) -> None:
+    """Arrow needs no interpreter lock, so it writes each batch while the next one is read."""
+    with ThreadPoolExecutor(1) as thread:
+        writing = thread.submit(lambda: None)
         for batch in rows:
-            writer.write_batch(batch)
+            writing.result()
+            writing = thread.submit(write, batch)
+        writing.result()
 
 
 _WRITERS = {"csv": _write_csv, "jsonl": _write_jsonl, "parquet": _write_parquet}

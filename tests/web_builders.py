@@ -15,6 +15,7 @@ import pytest
 
 from oncorisk.core import schemas
 from oncorisk.warehouse.sql import Run, Warehouse
+from oncorisk.warehouse.sql.facts import pack_facts
 from oncorisk.warehouse.workspace import Workspace
 
 
@@ -66,7 +67,8 @@ def write_shard(folder, people, tasks=(), scores=(), facts=()):
         ("scores", scores, schemas.RISK_SCORES),
         ("facts", facts, schemas.TIMELINE),
     ]:
-        pq.write_table(pa.Table.from_pylist(list(rows), schema), folder / f"{name}.parquet")
+        table = pa.Table.from_pylist(list(rows), schema)
+        pq.write_table(pack_facts(table) if name == "facts" else table, folder / f"{name}.parquet")
     return folder
 
 

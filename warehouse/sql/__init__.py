@@ -54,9 +54,9 @@ class Warehouse(Database):
             return task_counts(connection)
 
     def risk_scores(self) -> "pa.RecordBatchReader":
-        from oncorisk.warehouse.sql.streaming import RISK_SCORES, stream
+        from oncorisk.warehouse.sql.streaming import risk_scores
 
-        return stream(self, RISK_SCORES)
+        return risk_scores(self)
 
     def worklist(self) -> "pa.RecordBatchReader":
         from oncorisk.warehouse.sql.streaming import WORKLIST, stream

@@ -13,19 +13,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 import sqlalchemy as sa
 
+from oncorisk.core.storage import read_parquet
 from oncorisk.warehouse.sql import tables
 from oncorisk.warehouse.sql.database import Database
-from oncorisk.warehouse.sql.facts import pack_facts
 from oncorisk.warehouse.sql.folding import fold
+from oncorisk.warehouse.sql.loading import load
 from oncorisk.warehouse.sql.raising import Raising
 from oncorisk.warehouse.sql.runs import Run, live_run, task_counts
 from oncorisk.warehouse.sql.trends import extend_trends
 
-# Few enough that no transaction keeps another writer waiting for more than some milliseconds.
-_PATIENTS_AT_ONCE = 100
+# Few enough that no transaction keeps another writer waiting for more than some tens of milliseconds.
+_PATIENTS_AT_ONCE = 250
 # Patients go last, so that an interrupted drop can still be found and finished.
 RUN_TABLES = (tables.scores, tables.charts, tables.raised, tables.merged_ids, tables.patients)
 _LIVE_TRENDS = (
@@ -91,10 +91,8 @@ def _record(connection: sa.Connection, run: Run, run_key: int) -> None:
 def _parts(folder: Path, *, first_number: int) -> Iterator[list[pa.Table]]:
     """A shard's patients, scores, tasks and packed facts, numbered by patient, a few patients at a time."""
     patients, scores, tasks, facts = (
-        pq.ParquetFile(folder / f"{name}.parquet").read() for name in ("patients", "scores", "tasks", "facts")
+        read_parquet(folder / f"{name}.parquet") for name in ("patients", "scores", "tasks", "facts")
     )
-    if "packed" not in facts.column_names:
-        facts = pack_facts(facts)
     edges = np.arange(0, patients.num_rows + _PATIENTS_AT_ONCE, _PATIENTS_AT_ONCE) + first_number
     cut = []
     for table in (patients, scores, tasks, facts):
@@ -118,19 +116,24 @@ def _without_nul(table: pa.Table) -> pa.Table:
 
 
 def _stage(raising: Raising, patients: pa.Table, scores: pa.Table, tasks: pa.Table, facts: pa.Table) -> None:
-    database, run_key = raising.database, raising.run_key
-    people = {each["number"]: each for each in patients.to_pylist()}
+    people = patients.select(["number", "source", "patient_id", "name", "mrn", "merged_ids"]).to_pylist()
     search = {
-        number: fold(" ".join(filter(None, (each["name"], each["mrn"], each["patient_id"]))))
-        for number, each in people.items()
+        each["number"]: fold(" ".join(filter(None, (each["name"], each["mrn"], each["patient_id"]))))
+        for each in people
     }
-    database.append(tables.patients, _rows(tables.patients, patients, run_key, search=search.values()))
-    database.append(tables.scores, _rows(tables.scores, scores, run_key, position=range(scores.num_rows)))
-    database.append(tables.charts, _charts(raising, people, scores, facts))
-    merged = [each for each in people.values() if each["merged_ids"]]
-    if merged:
-        rows = [(run_key, each["number"], other) for each in merged for other in set(each["merged_ids"])]
-        database.append(tables.merged_ids, rows)
+    merged = [each for each in people if each["merged_ids"]]
+    aliases = [
+        {"number": each["number"], "merged_id": other} for each in merged for other in set(each["merged_ids"])
+    ]
+    loads = {
+        tables.patients: patients.append_column("search", pa.array(search.values(), pa.string())),
+        tables.scores: scores.append_column("position", pa.arange(0, scores.num_rows)),
+        tables.charts: _charts(raising, people, scores, facts),
+        tables.merged_ids: pa.Table.from_pylist(aliases),
+    }
+    with raising.database.writing() as connection:
+        for table, rows in loads.items():
+            load(connection, table, rows.append_column("run_key", pa.repeat(raising.run_key, rows.num_rows)))
     if tasks.num_rows:
         raising.stage(
             [task | {"search": search[task["number"]]} for task in tasks.to_pylist()],
@@ -138,39 +141,36 @@ def _stage(raising: Raising, patients: pa.Table, scores: pa.Table, tasks: pa.Tab
         )
 
 
-def _rows(table: sa.Table, rows: pa.Table, run_key: int, **given: Iterable[Any]) -> list[tuple[Any, ...]]:
-    given["run_key"] = [run_key] * rows.num_rows
-    columns = (given[name] if name in given else _values(rows[name]) for name in table.c.keys())  # noqa: SIM118
-    return list(zip(*columns, strict=True))
-
-
-def _values(column: pa.ChunkedArray) -> list[Any]:
-    return (column.cast(pa.string()) if column.type == pa.date32() else column).to_pylist()
-
-
-def _charts(
-    raising: Raising, people: dict[int, dict[str, Any]], scores: pa.Table, facts: pa.Table
-) -> list[tuple[Any, ...]]:
+def _charts(raising: Raising, people: list[dict[str, Any]], scores: pa.Table, facts: pa.Table) -> pa.Table:
+    risks = _longest_risks(scores)
+    scored = [each["patient_id"] for each in people if each["number"] in risks]
     with raising.database.reading() as connection:
-        found = connection.execute(_LIVE_TRENDS, {"ids": [each["patient_id"] for each in people.values()]})
-        earlier = {(row.source, row.patient_id): row.trends for row in found}
-    scored = scores.select(["number", "model", "outcome", "horizon_months", "model_version", "risk"])
-    scored = scored.filter(scored["risk"].is_valid()).sort_by("horizon_months")
-    risks: dict[int, dict[str, tuple[str, str, float]]] = defaultdict(dict)
-    for number, model, outcome, _, version, risk in zip(*scored.to_pydict().values(), strict=True):
-        key = f"{model}/{outcome}"
-        risks[number][key] = (key, version, risk)
-    packed = dict(zip(facts["number"].to_pylist(), facts["packed"].to_pylist(), strict=True))
+        found = connection.execute(_LIVE_TRENDS, {"ids": scored}).all()
+    earlier = {(source, patient_id): trends for source, patient_id, trends in found}
     day = raising.run.as_of.isoformat()
-    return [
-        (
-            raising.run_key,
-            number,
-            extend_trends(earlier.get((each["source"], each["patient_id"])), day, risks[number].values()),
-            packed.get(number),
-        )
-        for number, each in people.items()
+    trends = [
+        extend_trends(earlier.get((each["source"], each["patient_id"])), day, risks.get(each["number"], ()))
+        for each in people
     ]
+    numbers = pa.array([each["number"] for each in people], facts["number"].type)
+    packed = facts["packed"].take(pc.index_in(numbers, facts["number"]))
+    return pa.table({"number": numbers, "trends": pa.array(trends, pa.large_binary()), "facts": packed})
+
+
+def _longest_risks(scores: pa.Table) -> dict[int, list[tuple[str, str | None, float]]]:
+    """By patient: each `model/outcome`, with its model's version and its risk at the longest horizon."""
+    key = pc.binary_join_element_wise(scores["model"], scores["outcome"], "/")
+    scored = scores.select(["number", "horizon_months", "model_version", "risk"]).append_column("key", key)
+    longest = (
+        scored.filter(scored["risk"].is_valid())
+        .sort_by("horizon_months")
+        .group_by(["number", "key"], use_threads=False)
+        .aggregate([("model_version", "last"), ("risk", "last")])
+    )
+    risks = defaultdict(list)
+    for number, *risk in zip(*longest.to_pydict().values(), strict=True):
+        risks[number].append(tuple(risk))
+    return risks
 
 
 def drop_all_but_live(database: Database) -> None:

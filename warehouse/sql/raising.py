@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
+import pyarrow as pa
 import sqlalchemy as sa
 
 from oncorisk.warehouse.sql.database import Database
+from oncorisk.warehouse.sql.loading import load
 from oncorisk.warehouse.sql.runs import Run
 from oncorisk.warehouse.sql.tables import LIVE_KEY, raised, tasks
 
@@ -54,7 +56,9 @@ class Raising:
             with self.database.writing() as connection:
                 connection.execute(tasks.insert(), opened)
             known |= self._known(unknown, merged)
-        self.database.append(raised, [self._row(task, known[key]) for key, task in by_identity.items()])
+        rows = pa.Table.from_pylist([self._row(task, known[key]) for key, task in by_identity.items()])
+        with self.database.writing() as connection:
+            load(connection, raised, rows)
 
     def closed(self) -> list[int]:
         """The live tasks that the charts no longer call for."""
@@ -98,7 +102,7 @@ class Raising:
                     known[row.source, patient_id, row.reason, row.episode].append(row)
         return known
 
-    def _row(self, task: dict[str, Any], known: list[Any]) -> tuple[Any, ...]:
+    def _row(self, task: dict[str, Any], known: list[Any]) -> dict[str, Any]:
         if len(known) > 1:
             self._twins.append([each.task_id for each in known])
         before = next((each for each in known if each.run_key is not None), None)
@@ -107,15 +111,13 @@ class Raising:
         change = self._change(task, before)
         self.new += change == "new"
         overdue = task["due"] is not None and task["due"] < self.run.as_of
-        row = task | {
+        return task | {
             "run_key": self.run_key,
             "task_id": known[0].task_id,
             "tier": tier(task["priority"], new_or_overdue=overdue or change is not None),
             "urgency": task["urgency"] or 0.0,
             "change": change,
         }
-        values = (row[column.name] for column in raised.c)
-        return tuple(value.isoformat() if isinstance(value, date) else value for value in values)
 
     def _change(self, task: dict[str, Any], before: Any) -> str | None:
         if before is None:
