@@ -43,6 +43,7 @@ class Request:
     method: str
     path: str
     query: dict
+    target: str
     headers: dict
     body: bytes
 
@@ -63,7 +64,13 @@ class _Handler(BaseHTTPRequestHandler):
     def answer(self):
         url, body = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0)))
         request = Request(
-            _step(self.command, url.path), self.command, url.path, parse_qs(url.query), self.headers, body
+            _step(self.command, url.path),
+            self.command,
+            url.path,
+            parse_qs(url.query),
+            self.path,
+            self.headers,
+            body,
         )
         reply = self.server.reply_to(request)
         content = json.dumps(reply.body).encode() if isinstance(reply.body, dict) else reply.body

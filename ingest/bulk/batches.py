@@ -7,8 +7,8 @@ import msgspec
 
 from oncorisk.core.errors import InputError
 from oncorisk.ingest.bulk.refusals import Issue, Outcome, is_passing
-from oncorisk.ingest.bulk.server import FHIR_JSON, Server
-from oncorisk.ingest.bulk.wire import Call
+from oncorisk.ingest.bulk.server import Server
+from oncorisk.ingest.bulk.wire import FHIR_JSON, Call
 from oncorisk.ingest.fhir.elements import Element
 from oncorisk.ingest.fhir.layout import NOT_JSON
 

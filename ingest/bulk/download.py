@@ -4,7 +4,7 @@ import os
 from codecs import BOM_UTF8
 from pathlib import Path
 
-import httpx
+import httpx2
 
 from oncorisk.core.errors import InputError
 from oncorisk.core.settings.ingest import IngestSettings
@@ -74,7 +74,7 @@ class Download:
         if total.isdecimal() and self._part.stat().st_size < int(total):
             raise self._not_now("only a part of it came")
 
-    def _append(self, response: httpx.Response) -> None:
+    def _append(self, response: httpx2.Response) -> None:
         with self._part.open("ab") as file:
             for chunk in response.iter_raw():
                 file.write(chunk)
@@ -90,7 +90,7 @@ class Download:
         return NotNowError(UnreachableError(f"Could not download {self._path.name}: {why}."))
 
 
-def _version_of(response: httpx.Response) -> str:
+def _version_of(response: httpx2.Response) -> str:
     """What If-Range can name these very bytes by. A date does not tell a gzipped copy from a plain one."""
     tag = response.headers.get("ETag", "")
     if tag.startswith('"') and tag.isascii():
@@ -99,7 +99,7 @@ def _version_of(response: httpx.Response) -> str:
     return date if date.isascii() and "Content-Encoding" not in response.headers else ""
 
 
-def _continues(response: httpx.Response, have: int, version: str) -> bool:
+def _continues(response: httpx2.Response, have: int, version: str) -> bool:
     """Some servers ignore If-Range. A 206 must repeat the ETag, but may leave out the date."""
     is_bare = not version.startswith('"') and not {"last-modified", "content-encoding"} & set(
         response.headers
@@ -114,6 +114,8 @@ def _looks_whole(path: Path, lines: int | None, limits: IngestSettings) -> bool:
     try:
         with open_content(path, limits) as content:
             while block := content.read(BLOCK_BYTES):
+                if b"\0" in block:  # what some file systems leave of an unsynced part after a power cut
+                    return False
                 first = first or block.removeprefix(BOM_UTF8).lstrip()[:1]
                 last = block.rstrip()[-1:] or last
                 found += count_lines(block)

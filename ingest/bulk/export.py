@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import count
-from urllib.parse import quote, urlencode, urljoin
+from urllib.parse import quote, urljoin
 
 import msgspec
 
@@ -12,8 +12,8 @@ from oncorisk.core.errors import InputError
 from oncorisk.core.settings.bulk import PullSettings
 from oncorisk.ingest.bulk.patience import retry_after
 from oncorisk.ingest.bulk.refusals import RefusedError
-from oncorisk.ingest.bulk.server import FHIR_JSON, Server
-from oncorisk.ingest.bulk.wire import Answer, Call
+from oncorisk.ingest.bulk.server import Server
+from oncorisk.ingest.bulk.wire import FHIR_JSON, Answer, Call
 from oncorisk.ingest.fhir.columns import parse_instant
 from oncorisk.ingest.fhir.elements import Element, Many
 from oncorisk.ingest.fhir.layout import NOT_JSON
@@ -93,7 +93,9 @@ def kick_off(
             "start the export", "POST", selection.endpoint, _ASYNC | {"Content-Type": FHIR_JSON}, body
         )
     else:
-        url = f"{selection.endpoint}?{urlencode(query, safe=',', quote_via=quote)}".rstrip("?")
+        # A bare comma separates types, and before version 3 of the IG it separated filters too.
+        pairs = (f"{name}={quote(value, safe=',' if name == '_type' else '')}" for name, value in query)
+        url = f"{selection.endpoint}?{'&'.join(pairs)}".rstrip("?")
         call = Call("start the export", "GET", url, _ASYNC)
     answer = server.ask(call)
     if answer.status == 202 and (location := answer.headers.get("Content-Location")):
@@ -139,8 +141,9 @@ def _await(server: Server, url: str) -> Answer:
         try:
             answer = server.ask(call)
         except RefusedError as refusal:
-            # Some servers report a failed export as `exception`, which FHIR counts as passing.
-            if refusal.status == 500 and refusal.issues and refusal.doing == call.doing:
+            # Some servers report a failed or expired export as `exception`, which FHIR counts as passing.
+            is_exception = any(issue.code == "exception" for issue in refusal.issues)
+            if is_exception and refusal.status in (404, 410, 500) and refusal.doing == call.doing:
                 raise ExportFailedError(str(refusal)) from None
             raise
         if answer.status != 202:

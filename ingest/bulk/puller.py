@@ -1,5 +1,6 @@
 """One pull: the exports that it takes, in an order that can stop anywhere and go on."""
 
+import errno
 from collections import Counter
 from collections.abc import Callable
 from datetime import timedelta
@@ -130,6 +131,8 @@ class Puller:
             self._close()
             raise
         except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):  # no fault of the settings, and worth a retry
+                raise
             raise UsageError(f"Cannot write in {self._files.folder}: {error.strerror}.") from None
         return job
 

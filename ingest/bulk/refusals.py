@@ -12,6 +12,7 @@ from oncorisk.ingest.fhir.layout import NOT_JSON
 
 # FHIR's IssueType `transient` and its children.
 _TRANSIENT = {"transient", "lock-error", "no-store", "exception", "timeout", "incomplete", "throttled"}
+_TRANSIENT |= {"server_error", "temporarily_unavailable"}  # OAuth's
 _CODE = re.compile(r"[a-z_-]{1,30}")
 _LONGEST_QUOTE = 500
 
@@ -63,9 +64,9 @@ def quoted(issues: Iterable[Issue]) -> str:
 
 def is_passing(status: int, issues: list[Issue]) -> bool:
     """Whether the same request may succeed later."""
-    if status in (408, 429, 502, 503, 504) or any(issue.code in _TRANSIENT for issue in issues):
+    if any(issue.is_failure and issue.code in _TRANSIENT for issue in issues):
         return True
-    return status == 500 and not issues
+    return status in (408, 429, 502, 503, 504) or (status == 500 and not issues)
 
 
 class UnreachableError(InputError):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Self, TypeVar
 
-import httpx
+import httpx2
 from pydantic import ValidationError
 
 from oncorisk.core.errors import UsageError
@@ -14,7 +14,6 @@ from oncorisk.ingest.bulk.refusals import Issue, RefusedError, quoted
 from oncorisk.ingest.bulk.tokens import Tokens
 from oncorisk.ingest.bulk.wire import Answer, Call, Wire, origin
 
-FHIR_JSON = "application/fhir+json"
 S = TypeVar("S", bound=ServerSettings)
 
 
@@ -57,7 +56,7 @@ class Server:
         return self.wire.persist(once)
 
     @contextmanager
-    def open(self, call: Call, *, authorized: bool = True) -> Iterator[httpx.Response]:
+    def open(self, call: Call, *, authorized: bool = True) -> Iterator[httpx2.Response]:
         """One try, and one more with a new token if the server ended the old one early."""
         tokens = self._tokens if authorized and self._is_own(call.url) else None
         with self.wire.open(call, tokens.current() if tokens else None) as response:
@@ -79,10 +78,10 @@ class Server:
         hide = self._tokens.hidden_in if self._tokens else str
         return quoted(Issue(diagnostics=hide(issue.words)) for issue in issues)
 
-    def _is_own(self, url: httpx.URL | str) -> bool:
+    def _is_own(self, url: httpx2.URL | str) -> bool:
         try:
             return origin(url) in self._origins
-        except (httpx.InvalidURL, UnicodeError):
+        except (httpx2.InvalidURL, UnicodeError):
             return False
 
     def _about_access(self, answer: Answer) -> str:

@@ -3,6 +3,7 @@
 import re
 from functools import cached_property
 from time import monotonic
+from urllib.parse import urljoin, urlsplit
 
 import msgspec
 
@@ -10,17 +11,19 @@ from oncorisk.core.errors import UsageError
 from oncorisk.core.settings.bulk import ServerSettings
 from oncorisk.ingest.bulk.keys import Signer
 from oncorisk.ingest.bulk.refusals import RefusedError
-from oncorisk.ingest.bulk.wire import Call, Wire
+from oncorisk.ingest.bulk.wire import FHIR_JSON, Call, Wire
 from oncorisk.ingest.fhir.layout import NOT_JSON
 
 _JSON = {"Accept": "application/json"}
 _RENEW_AT = 0.8  # of a token's life
 _HEADER_VALUE = re.compile(r"[!-~]+")
+_SCOPE = re.compile(r"system/[A-Za-z*]+\.[a-z*]+")
 
 
 class _Grant(msgspec.Struct):
     access_token: str
     expires_in: float = 300
+    scope: str | list[str] | None = None
 
 
 class Tokens:
@@ -32,6 +35,8 @@ class Tokens:
         if not self._token or monotonic() >= self._good_until:
             url = self._url
             grant = self._wire.persist(lambda: self._ask(url))
+            if not self._token:
+                self._tell_scopes(grant)
             self._token, self._good_until = grant.access_token, monotonic() + _RENEW_AT * grant.expires_in
         return self._token
 
@@ -40,6 +45,12 @@ class Tokens:
 
     def hidden_in(self, text: str) -> str:
         return text.replace(self._token, "(token)") if self._token else text
+
+    def _tell_scopes(self, grant: _Grant) -> None:
+        """A server may grant less than was asked for, and an export then leaves out the rest unremarked."""
+        granted = _SCOPE.findall(str(grant.scope))
+        if granted and not set(_SCOPE.findall(self._settings.scope)) <= set(granted):
+            self._wire.say(f"The server granted other scopes than were asked for: {' '.join(granted)}.")
 
     def _ask(self, url: str) -> _Grant:
         """Each try signs anew, since the server refuses an assertion that it has seen."""
@@ -68,13 +79,16 @@ class Tokens:
     def _url(self) -> str:
         if self._settings.token_url:
             return str(self._settings.token_url)
-        for path, find in [(".well-known/smart-configuration", _configured), ("metadata", _declared)]:
-            call = Call("find the token endpoint", "GET", f"{self._base}/{path}", _JSON)
+        for path, headers, find in [
+            (".well-known/smart-configuration", _JSON, _configured),
+            ("metadata", {"Accept": FHIR_JSON}, _declared),
+        ]:
+            call = Call("find the token endpoint", "GET", f"{self._base}/{path}", headers)
             answer = self._wire.persist(lambda call=call: self._wire.fetch(call))  # type: ignore[misc]
             try:
                 if answer.status == 200 and isinstance(url := find(msgspec.json.decode(answer.body)), str):
-                    return url
-            except (*NOT_JSON, KeyError, TypeError, AttributeError):
+                    return url if urlsplit(url).scheme else urljoin(f"{self._base}/", url)
+            except (*NOT_JSON, ValueError, KeyError, TypeError, AttributeError):
                 continue
         raise UsageError(f"{self._base} names no SMART token endpoint. Check `url`, or set `token_url`.")
 

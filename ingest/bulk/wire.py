@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-import httpx
+import httpx2
 
 from oncorisk.core.errors import InputError
 from oncorisk.core.settings.bulk import ServerSettings, is_loopback
@@ -13,6 +13,7 @@ from oncorisk.ingest.bulk.patience import Patience, retry_after
 from oncorisk.ingest.bulk.refusals import Issue, RefusedError, UnreachableError, is_passing, issues_in
 
 T = TypeVar("T")
+FHIR_JSON = "application/fhir+json"
 _MOST_REDIRECTS = 5
 _LARGEST_ANSWER = 64 << 20  # data files are streamed, and have no limit
 
@@ -30,8 +31,8 @@ class Call:
 @dataclass(frozen=True)
 class Answer:
     status: int
-    url: httpx.URL
-    headers: httpx.Headers
+    url: httpx2.URL
+    headers: httpx2.Headers
     body: bytes
 
     @property
@@ -46,21 +47,21 @@ class NotNowError(Exception):
         self.final, self.asked = final, asked
 
 
-def origin(url: httpx.URL | str) -> str:
-    parsed = httpx.URL(url)
+def origin(url: httpx2.URL | str) -> str:
+    parsed = httpx2.URL(url)
     return f"{parsed.scheme}://{parsed.netloc.decode()}"
 
 
 class Wire:
     def __init__(self, settings: ServerSettings, say: Callable[[str], None]) -> None:
-        self.attempts = settings.attempts
+        self.attempts, self.say = settings.attempts, say
         self.patience = Patience(settings.max_hours, say)
-        self._is_local = is_loopback(httpx.URL(str(settings.url)).host)
-        self._client = httpx.Client(
-            timeout=httpx.Timeout(settings.timeout_seconds, connect=min(30, settings.timeout_seconds)),
+        self._is_local = is_loopback(httpx2.URL(str(settings.url)).host)
+        self._client = httpx2.Client(
+            timeout=httpx2.Timeout(settings.timeout_seconds, connect=min(30, settings.timeout_seconds)),
             headers={"User-Agent": "oncorisk", "Accept-Encoding": "gzip"},
             # Plain HTTP is for loopback, and must not leave by a proxy that the environment names.
-            mounts={"http://": httpx.HTTPTransport()},
+            mounts={"http://": httpx2.HTTPTransport()},
         )
 
     def close(self) -> None:
@@ -79,16 +80,16 @@ class Wire:
                 failures += 1
 
     @contextmanager
-    def open(self, call: Call, token: str | None = None) -> Iterator[httpx.Response]:
+    def open(self, call: Call, token: str | None = None) -> Iterator[httpx2.Response]:
         """One try. The token goes no further than the first redirect that leaves the call's origin."""
         try:
             with closing(self._follow(call, token)) as response:
                 yield response
-        except (httpx.InvalidURL, UnicodeError):
+        except (httpx2.InvalidURL, UnicodeError):
             raise InputError(
                 f"Could not {call.doing}: the server gave an address that is not a URL."
             ) from None
-        except httpx.RequestError as error:
+        except httpx2.RequestError as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise UnreachableError(
                     f"Could not {call.doing}: the certificate of {origin(error.request.url)} is not trusted. "
@@ -97,7 +98,7 @@ class Wire:
             what = f"the connection to {origin(error.request.url)} failed ({type(error).__name__})"
             raise NotNowError(UnreachableError(f"Could not {call.doing}: {what}.")) from None
 
-    def read(self, call: Call, response: httpx.Response) -> Answer:
+    def read(self, call: Call, response: httpx2.Response) -> Answer:
         """Raises NotNowError for a failure that may pass."""
         body = bytearray()
         for chunk in response.iter_bytes():
@@ -116,8 +117,8 @@ class Wire:
         with self.open(call) as response:
             return self.read(call, response)
 
-    def _follow(self, call: Call, token: str | None) -> httpx.Response:
-        url = httpx.URL(call.url)
+    def _follow(self, call: Call, token: str | None) -> httpx2.Response:
+        url = httpx2.URL(call.url)
         for _ in range(_MOST_REDIRECTS + 1):
             if url.scheme != "https" and not (
                 url.scheme == "http" and self._is_local and is_loopback(url.host)
@@ -137,4 +138,8 @@ class Wire:
             url = url.join(response.headers["Location"])
             if call.method != "GET" and origin(url) != origin(call.url):
                 raise InputError(f"Could not {call.doing}: the server redirects it to {origin(url)}.")
+            if (
+                response.status_code == 303
+            ):  # it is done, and the answer is there: to send it again would repeat it
+                call = replace(call, method="GET", json=None, form=None)
         raise InputError(f"Could not {call.doing}: it was redirected more than {_MOST_REDIRECTS} times.")

@@ -8,7 +8,7 @@ from datetime import date
 from operator import itemgetter
 from pathlib import Path
 
-import httpx
+import httpx2
 import pytest
 from bulk_builders import downloads, held, pull
 from resources import cancer, ldl, patient
@@ -36,7 +36,7 @@ def hapi(tmp_path_factory):
     command = ["java", *quick_start, "-cp", f"{HOME}/classes:{HOME}/lib/*", "Hapi", str(port)]
     with (
         subprocess.Popen(command, cwd=folder) as process,
-        httpx.Client(base_url=f"http://127.0.0.1:{port}/fhir", timeout=120, trust_env=False) as client,
+        httpx2.Client(base_url=f"http://127.0.0.1:{port}/fhir", timeout=120, trust_env=False) as client,
     ):
         try:
             _await(client, process)
@@ -50,7 +50,7 @@ def _await(client, process):
         assert process.poll() is None
         try:
             return client.get("Patient").raise_for_status()
-        except httpx.ConnectError:
+        except httpx2.ConnectError:
             time.sleep(0.5)
     pytest.fail("HAPI FHIR did not start")
 

@@ -54,6 +54,14 @@ def test_each_night_replaces_the_last_and_a_repeat_adds_nothing(site, ehr):
     }
 
 
+def test_a_batch_that_is_answered_elsewhere_is_not_sent_twice(site, ehr):
+    publish(site, "2025-01-01", [person("a")], [score("a")])
+    stored = Reply(200, {"entry": [{"response": {"status": "201 Created"}}]})
+    ehr.upset("batch", Reply(303, headers={"Location": "/answer"}), stored)
+    push(site)
+    assert [(each.method, bool(each.body)) for each in ehr.seen("batch")] == [("POST", True), ("GET", False)]
+
+
 def test_a_refused_entry_is_reported_and_a_postponed_one_repeated(site, ehr, capsys):
     three_patients(site)
     ehr.upset("batch", Reply(429), lambda _: ehr.tokens.clear())

@@ -221,3 +221,17 @@ def test_https_needs_a_certificate_that_we_trust(site, ehr, tmp_path, monkeypatc
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
     pull(site)
     assert held(site).keys() == ehr.records.keys()
+
+
+def test_a_token_endpoint_may_be_relative_and_may_fail_for_a_while(site, ehr):
+    ehr.upset("discovery", Reply(200, {"token_endpoint": "../token"}))
+    ehr.upset("token", Reply(500, {"error": "server_error"}))
+    pull(site)
+    assert held(site).keys() == ehr.records.keys()
+
+
+@pytest.mark.parametrize(("granted", "told"), [("system/*.read launch", 0), ("system/Patient.read", 1)])
+def test_narrower_scopes_are_told(site, ehr, capsys, granted, told):
+    ehr.upset("token", lambda reply: Reply(200, reply.body | {"scope": granted}))
+    pull(site)
+    assert capsys.readouterr().err.count("other scopes than were asked for: system/Patient.read.") == told

@@ -57,9 +57,10 @@ def test_passing_errors_are_outlasted_whatever_their_body(site, ehr, step):
     assert ehr.jobs == {}
 
 
-def test_tries_are_bounded_and_the_export_is_kept(site, ehr, capsys):
-    ehr.upset("status", *[Reply(502, PAGE)] * 9)
-    with pytest.raises(InputError, match="502 Bad Gateway") as error:
+@pytest.mark.parametrize("reply", [Reply(502, PAGE), Reply(500, outcome("transient"))])
+def test_tries_are_bounded_and_the_export_is_kept(site, ehr, capsys, reply):
+    ehr.upset("status", *[reply] * 9)
+    with pytest.raises(InputError, match=f"HTTP {reply.status}") as error:
         pull(site)
     assert (len(ehr.seen("status")), len(ehr.jobs)) == (4, 1)
     assert "Jane" not in str(error.value) + capsys.readouterr().err
@@ -69,11 +70,15 @@ def test_tries_are_bounded_and_the_export_is_kept(site, ehr, capsys):
 
 
 @pytest.mark.parametrize(
-    "replies", [[Reply(500, outcome("processing"))], [Reply(500, outcome("exception"))] * 4]
+    "replies",
+    [
+        [Reply(500, outcome("processing"))],
+        *([Reply(status, outcome("exception"))] * 4 for status in (500, 404)),
+    ],
 )
 def test_a_failed_export_is_deleted_so_that_the_next_can_start(site, ehr, replies):
     ehr.upset("status", *replies)
-    with pytest.raises(InputError, match="HTTP 500"):
+    with pytest.raises(InputError, match=f"HTTP {replies[0].status}"):
         pull(site)
     assert ehr.jobs == {}
     pull(site)
@@ -87,6 +92,13 @@ def test_a_200_that_is_no_manifest_loses_nothing(site, ehr, body):
         pull(site)
     pull(site)
     assert len(ehr.seen("kickoff")) == 1
+
+
+def test_a_passing_warning_does_not_make_an_error_pass(site, ehr):
+    issues = outcome("incomplete", "warning")["issue"] + outcome("invalid")["issue"]
+    ehr.upset("kickoff", Reply(400, {"issue": issues}))
+    with pytest.raises(InputError, match="HTTP 400"):
+        pull(site)
 
 
 def test_a_refused_kick_off_says_why(site, ehr):
@@ -153,6 +165,7 @@ def test_a_file_that_changed_between_tries_is_not_spliced(site, ehr):
         lambda reply: cut(reply.body.index(b"\n") + 1, unframed=True)(reply),
         Reply(200, PAGE),
         Reply(200),
+        lambda reply: Reply(200, reply.body[:100] + bytes(20) + reply.body[120:]),
     ],
 )
 def test_a_file_that_only_seems_finished_is_fetched_again(site, ehr, fault):

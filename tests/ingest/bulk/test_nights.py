@@ -83,6 +83,7 @@ def test_other_types_or_another_source_start_from_the_beginning(site, ehr):
     pull(connected(site, ehr, types=["Condition"], type_filters=["Condition?code=a,b&category=c"]))
     assert held(site).keys() == {"Patient/p1", "Condition/cancer-p1"}
     assert ehr.seen("kickoff")[0].query["_typeFilter"] == ["Condition?code=a,b&category=c"]
+    assert ehr.seen("kickoff")[0].target.endswith("a%2Cb%26category%3Dc&_type=Condition,Patient")
     pull(connected(site, ehr))
     pull(connected(site, ehr), source="../east")
     pull(connected(site, ehr), full=True)
