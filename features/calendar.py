@@ -38,16 +38,19 @@ class Calendar:
         return date_of(max((day for day in self.facts if day <= start_of(today)), default=start_of(today)))
 
 
-def record_days(rows: pa.Table, person: np.ndarray, zone: ZoneInfo) -> pa.Table:
+def record_days(rows: pa.Table, person: np.ndarray, people: pa.Table, zone: ZoneInfo) -> pa.Table:
     """A row for each patient, with the days of all her records and of the middle one."""
     days = local_days(rows["known"], zone)
     # A bare year or month stands at its period's end, which may be a day that the extract never reached.
-    dated = np.flatnonzero(~np.isnan(days) & ~np.asarray(rows["partial"]))
-    order = dated[np.lexsort((days[dated], person[dated]))]
-    bounds = np.append(np.flatnonzero(run_starts(person[order])), len(order))
-    days = np.floor(days[order]).astype(np.int32)
+    dated = ~np.isnan(days) & ~np.asarray(rows["partial"])
+    days = np.floor(days[dated]).astype(np.int64)
+    # Sorting one number that holds both is many times quicker than sorting by two.
+    first = days.min(initial=0)
+    both = np.sort(person[dated] << 32 | days - first)
+    person, days = both >> 32, (both & 0xFFFFFFFF).astype(np.int32) + np.int32(first)
+    bounds = np.append(np.flatnonzero(run_starts(person)), len(person))
     return with_columns(
-        rows.select(["source", "patient_id"]).take(order[bounds[:-1]]),
+        people.take(person[bounds[:-1]]),
         days=pa.ListArray.from_arrays(bounds, days),
         middle=pa.array(days[(bounds[:-1] + bounds[1:] - 1) // 2]),
     )

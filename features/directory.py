@@ -1,12 +1,13 @@
 """Finding the records that references point to: patients, clinicians, drugs and note bodies."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from oncorisk.core.records import Domain
-from oncorisk.features.columns import joined, with_columns
+from oncorisk.features.columns import Column, joined, with_columns
 
 ENTRY_COLUMNS = ("domain", "source", "id", "removed", "target", "codes", "text", "detail")
 
@@ -36,16 +37,17 @@ class Directory:
 
     entries: "pa.dataset.Dataset"
 
-    def find(self, domain: Domain, names: pa.ChunkedArray | pa.Array) -> pa.Table:
+    def find(self, domain: Domain, names: Column, columns: Sequence[str] | None = None) -> pa.Table:
+        columns = list(columns or self.entries.schema.names)
         wanted = pc.unique(names).drop_null()
         if not len(wanted):
-            return self.entries.schema.empty_table()
+            return self.entries.schema.empty_table().select(columns)
         return self.entries.to_table(
-            filter=(pc.field("domain") == domain.value) & pc.field("name").isin(wanted)
+            columns, (pc.field("domain") == domain.value) & pc.field("name").isin(wanted)
         )
 
-    def find_live(self, domain: Domain, names: pa.ChunkedArray | pa.Array) -> pa.Table:
-        return self.find(domain, names).filter(~pc.field("removed"))
+    def find_live(self, domain: Domain, names: Column, *columns: str) -> pa.Table:
+        return self.find(domain, names, ["name", "removed", *columns]).filter(~pc.field("removed"))
 
     def linked_patients(self) -> pa.Table:
         linked = pc.match_substring(pc.field("detail"), '"replace')

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oncorisk.core.records import Demographics, Domain
-from oncorisk.features.columns import from_rows, joined, looked_up, numbered, with_columns
+from oncorisk.features.columns import distinct, from_rows, joined, looked_up, with_columns
 from oncorisk.features.directory import Directory
 
 Key = tuple[str, str]  # source and id
@@ -28,7 +28,7 @@ def find_merges(directory: Directory) -> pa.Table:
     for old, new in links:
         people.merge(old, new)
     replaced = {old for old, _ in links}
-    live = directory.find_live(Domain.PATIENT, _names(people))
+    live = directory.find_live(Domain.PATIENT, _names(people), "source", "id")
     present = set(zip(live["source"].to_pylist(), live["id"].to_pylist(), strict=True))
     rows = []
     for group in people.subsets():
@@ -40,22 +40,21 @@ def find_merges(directory: Directory) -> pa.Table:
 
 def assign_patients(rows: pa.Table, directory: Directory, merges: pa.Table) -> pa.Table:
     """Add `patient_id`, null where the subject cannot be told. A deleted patient's rows are dropped."""
-    index, subjects = numbered(joined(rows["source"], rows["subject"]))
-    found = directory.find(Domain.PATIENT, subjects)
+    index, named = distinct(rows.select(["source", "subject"]))
+    sources, references = named.columns
+    subjects = joined(sources, references)
+    found = directory.find(Domain.PATIENT, subjects, ["name", "source", "id"])
     found = with_columns(found, id=_survivors(found["source"], found["id"], merges))
     owners = found.group_by("name").aggregate([("id", "min"), ("id", "max")])
     # An identifier that two people share names neither.
     owners = owners.filter(pc.field("id_min") == pc.field("id_max"))
-    sources, references = (
-        pc.list_element(pc.split_pattern(subjects, "\x1f", max_splits=1), n) for n in (0, 1)
-    )
     # A plain id names her even before her Patient record arrives; an alias does not.
     is_alias = pc.match_substring_regex(references, "^(urn:|identifier=)")
     plain = pc.if_else(is_alias, None, _survivors(sources, references, merges))
     patient = pc.coalesce(looked_up(subjects, owners, "id_min"), plain)
-    theirs = directory.find(Domain.PATIENT, joined(sources, patient))
+    theirs = directory.find(Domain.PATIENT, joined(sources, patient), ["name", "removed"])
     deleted = pc.fill_null(looked_up(joined(sources, patient), theirs, "removed"), False)
-    rows = with_columns(rows, patient_id=patient.take(index))
+    rows = with_columns(rows, patient_id=patient.dictionary_encode().take(index))
     gone = np.asarray(deleted)[index]
     return rows.filter(~gone) if gone.any() else rows
 

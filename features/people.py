@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from oncorisk.core.records import Demographics, Domain, Mode, Origin
 from oncorisk.core.schemas import PATIENTS, TIMELINE
-from oncorisk.features.columns import joined, looked_up, patient_key, with_columns
+from oncorisk.features.columns import distinct, joined, looked_up, patient_key, with_columns
 from oncorisk.features.directory import Directory
 from oncorisk.features.identity import demographics_of
 from oncorisk.features.instants import FIRST_YEAR, LAST_YEAR, parse_instants
@@ -20,15 +20,14 @@ _MIDDLE = {len("2020"): "-07-01", len("2020-01"): "-15"}
 
 
 def describe_patients(
-    rows: pa.Table, directory: Directory, merges: pa.Table, zone: ZoneInfo
+    keys: pa.Table, directory: Directory, merges: pa.Table, zone: ZoneInfo
 ) -> tuple[pa.Table, pa.Table]:
-    """The PATIENTS that `rows` are about, and a TIMELINE row for each death."""
-    keys = rows.group_by(["source", "patient_id"]).aggregate([])
+    """The PATIENTS with each `source` and `patient_id`, and a TIMELINE row for each death."""
     keys = keys.sort_by([("source", "ascending"), ("patient_id", "ascending")])
     names = patient_key(keys)
     folded = merges.filter(pc.is_in(joined(merges["source"], merges["survivor"]), names))
     found = directory.find_live(
-        Domain.PATIENT, pa.chunked_array([*names.chunks, *folded["name"].chunks], pa.string())
+        Domain.PATIENT, pa.chunked_array([*names.chunks, *folded["name"].chunks], pa.string()), "detail"
     )
     # One id can have records of several types, such as a registry's beside the hospital's. The fullest leads.
     details = defaultdict(list)
@@ -58,11 +57,12 @@ def describe_patients(
 
 def clinician_visits(rows: pa.Table, directory: Directory) -> pa.ChunkedArray:
     """The name of each encounter's clinician."""
-    return pc.coalesce(_clinicians(joined(rows["source"], rows["target"]), directory), rows["text"])
+    index, named = distinct(rows.select(["source", "target"]))
+    return pc.coalesce(_clinicians(joined(*named.columns), directory).take(index), rows["text"])
 
 
 def _clinicians(references: pa.ChunkedArray, directory: Directory) -> pa.ChunkedArray:
-    return looked_up(references, directory.find_live(Domain.PRACTITIONER, references), "text")
+    return looked_up(references, directory.find_live(Domain.PRACTITIONER, references, "text"), "text")
 
 
 def _fullest(entry: tuple[str, str]) -> tuple[int, str]:

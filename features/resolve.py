@@ -18,11 +18,14 @@ def current_entities(entities: pa.Table, snapshots: Snapshots) -> pa.Table:
     return directory_entries(latest_versions(entities, snapshots))
 
 
-def current_facts(facts: pa.Table, snapshots: Snapshots, directory: Directory, merges: pa.Table) -> pa.Table:
+def live_facts(facts: pa.Table, snapshots: Snapshots) -> pa.Table:
+    """It reads only the columns in `versions.DECIDING`."""
     live = latest_versions(facts, snapshots).drop_columns(list(VERSION_ORDER))
-    if pc.any(live["removed"]).as_py():
-        live = live.filter(~pc.field("removed"))
-    return assign_patients(live, directory, merges)
+    return live.filter(~pc.field("removed")) if pc.any(live["removed"]).as_py() else live
+
+
+def current_facts(facts: pa.Table, snapshots: Snapshots, directory: Directory, merges: pa.Table) -> pa.Table:
+    return assign_patients(live_facts(facts, snapshots), directory, merges)
 
 
 def resolve(records: pa.Table, codes: CodeMap, zone: ZoneInfo, *, everyone: bool = False) -> Timelines:

@@ -12,7 +12,17 @@ from oncorisk.core.codes import CodeMap
 from oncorisk.core.records import Domain, Mode, Origin
 from oncorisk.core.schemas import NOTES, TIMELINE
 from oncorisk.features.calendar import Calendar, calendar_of, death_days, record_days
-from oncorisk.features.columns import conformed, first_of_each, numbered, patient_key, with_columns
+from oncorisk.features.columns import (
+    conformed,
+    distinct,
+    encoded,
+    equals,
+    filled,
+    first_of_each,
+    plain,
+    ranks,
+    with_columns,
+)
 from oncorisk.features.directory import Directory
 from oncorisk.features.instants import local_days
 from oncorisk.features.mapping import in_cohort, map_records
@@ -20,6 +30,18 @@ from oncorisk.features.people import clinician_visits, describe_patients
 from oncorisk.features.references import is_in, with_bodies, with_drugs, with_times
 
 _PATIENT = ("source", "patient_id")
+# The columns of a fact that its timeline needs. The first few are too varied to gain from a dictionary.
+_VARIED = ("id", "aliases", "encounter", "text", "value", "value_high", "upper_limit")
+REPETITIVE = (
+    *("source", "type", "domain", "mode", "origin", "target", "time", "end", "charted"),
+    *("codes", "site", "reason", "comparator", "unit", "interpretation", "value_codes"),
+)
+NEEDED = (*_VARIED, *REPETITIVE)
+_WORDS = (*_PATIENT, "concept", "unit", "text", "mode", "origin", "evidence")
+_ENCODED = pa.schema(
+    field.with_type(pa.dictionary(pa.int32(), field.type)) if field.name in _WORDS else field
+    for field in TIMELINE
+)
 _CODE = ("source", "domain", "system", "code", "name", "reason")
 
 
@@ -61,22 +83,27 @@ def build_timelines(
     everyone: bool = False,
 ) -> Timelines:
     """`rows` must hold all the current records of its patients, each with its `patient_id`."""
-    rows = with_times(rows.combine_chunks(), zone)
-    person, _ = numbered(patient_key(rows))
-    days = record_days(rows, person, zone)
+    rows = with_times(encoded(rows.select([*NEEDED, "patient_id"]), (*REPETITIVE, "patient_id")), zone)
+    person, people = distinct(rows.select(_PATIENT))
+    days = record_days(rows, person, people, zone)
     if not everyone:
-        members = np.isin(person, person[in_cohort(rows, codes)])
-        rows = rows if members.all() else rows.filter(members)
-    rows = with_drugs(rows, directory)
-    rows = with_columns(rows, record=pc.binary_join_element_wise(rows["type"], rows["id"], "/"))
+        member = np.bincount(person[in_cohort(rows, codes)], minlength=len(people)) > 0
+        if not member.all():
+            rows, people = rows.filter(member[person]), people.filter(member)
+    rows = with_columns(
+        with_drugs(rows, directory),
+        record=pc.binary_join_element_wise(plain(rows["type"]), rows["id"], "/"),
+        mode=filled(rows["mode"], Mode.DONE.value),
+        origin=filled(rows["origin"], Origin.STRUCTURED.value),
+    )
     mapped = map_records(rows, codes)
-    patients, deaths = describe_patients(rows, directory, merges, zone)
-    facts = _facts(rows, mapped.facts, directory)
-    timeline = pa.concat_tables([facts, _contacts(rows, mapped.facts, zone), deaths])
+    patients, deaths = describe_patients(people, directory, merges, zone)
+    parts = [_facts(rows, mapped.facts, directory), _contacts(rows, mapped.facts, zone), deaths]
+    timeline = pa.concat_tables(part.cast(_ENCODED) for part in parts).combine_chunks()
     return Timelines(
         patients,
-        in_chart_order(timeline),
-        by_patient(_notes(rows, directory)),
+        in_chart_order(timeline).cast(TIMELINE),
+        _notes(rows, directory),
         by_patient(_count_unmapped(rows, mapped.unmapped)),
         by_patient(pa.concat_tables([days, death_days(deaths, zone)])),
     )
@@ -84,68 +111,59 @@ def build_timelines(
 
 def by_patient(table: pa.Table) -> pa.Table:
     """Sort by patient, and leave each one's rows in their order."""
-    return table.take(np.lexsort([_ranks(table[name]) for name in reversed(_PATIENT)]))
+    return table.take(np.lexsort([ranks(table[name]) for name in reversed(_PATIENT)]))
 
 
 def in_chart_order(timeline: pa.Table) -> pa.Table:
     """Sort by patient, concept and time, undated first. No delivery order changes how ties fall."""
-    keys = [_ranks(timeline[name]) for name in (*_PATIENT, "concept")]
+    keys = [ranks(timeline[name]) for name in (*_PATIENT, "concept")]
     group = np.ravel_multi_index(keys, [key.max(initial=0) + 1 for key in keys])
-    sortable = with_columns(
-        timeline.select(["time", "known", "value", "text", "record"]), group=pa.array(group)
-    )
+    sortable = with_columns(timeline, group=pa.array(group), text=pa.array(ranks(timeline["text"])))
     order = ["group", "time", "known", "value", "text", "record"]
     return timeline.take(pc.sort_indices(sortable, [(name, "ascending", "at_start") for name in order]))
 
 
-def _ranks(column: pa.ChunkedArray) -> np.ndarray:
-    index, values = numbered(column)
-    return pc.rank(values).to_numpy().astype(np.int64)[index]
-
-
 def _facts(rows: pa.Table, mapped: pa.Table, directory: Directory) -> pa.Table:
-    facts = rows.select([*_PATIENT, "time", "known", "end", "mode", "origin", "record"]).take(mapped["row"])
-    is_visit = pc.and_(
-        pc.equal(mapped["concept"], "encounter"), is_in(rows, Domain.ENCOUNTER).take(mapped["row"])
-    )
-    visits = rows.select(["source", "target", "text"]).take(pc.if_else(is_visit, mapped["row"], None))
+    row = mapped["row"].to_numpy()
+    is_visit = equals(mapped["concept"], "encounter") & is_in(rows, Domain.ENCOUNTER)[row]
+    visits = rows.select(["source", "target", "text"]).take(pa.array(row, mask=~is_visit))
     facts = with_columns(
-        facts,
+        rows.select([*_PATIENT, "time", "known", "end", "mode", "origin", "record"]).take(row),
         concept=mapped["concept"],
         value=mapped["value"],
         unit=mapped["unit"],
-        text=pc.coalesce(mapped["text"], clinician_visits(visits, directory)),
-        mode=facts["mode"].fill_null(Mode.DONE.value),
-        origin=facts["origin"].fill_null(Origin.STRUCTURED.value),
+        text=pc.coalesce(plain(mapped["text"]), clinician_visits(visits, directory)).dictionary_encode(),
     )
     # A pressure often comes both in a panel and as its own row, and some feeds repeat rows under new ids.
-    same = (*_PATIENT, "concept", "time", "value", "text", "mode", "origin", "end")
-    return first_of_each(conformed(facts, TIMELINE), same, by=("known", "record"))
+    same = facts.select([*_PATIENT, "concept", "time", "value", "text", "mode", "origin", "end"])
+    return conformed(facts, _ENCODED).filter(first_of_each(same, by=facts.select(["known", "record"])))
 
 
 def _contacts(rows: pa.Table, mapped: pa.Table, zone: ZoneInfo) -> pa.Table:
     """A record that maps to no concept still shows that she was seen that day."""
     silent = np.ones(len(rows), dtype=bool)
     silent[mapped["row"].to_numpy()] = False
-    day = np.floor(local_days(rows["time"], zone))
-    took_place = np.asarray(pc.equal(rows["mode"].fill_null(Mode.DONE.value), Mode.DONE.value))
-    is_visit = np.asarray(is_in(rows, Domain.ENCOUNTER))
+    took_place = equals(rows["mode"], Mode.DONE.value) & np.asarray(rows["time"].is_valid())
+    counts = (silent | is_in(rows, Domain.ENCOUNTER)) & took_place
+    seen = rows.select([*_PATIENT, "time", "known", "record"]).filter(counts)
     seen = with_columns(
-        rows.select([*_PATIENT, "time", "known", "record"]), day=pa.array(day), silent=pa.array(silent)
+        seen, day=pa.array(np.floor(local_days(seen["time"], zone))), silent=pa.array(silent[counts])
     )
-    seen = seen.filter((silent | is_visit) & took_place & ~np.isnan(day))
-    seen = first_of_each(seen, (*_PATIENT, "day"), by=("known", "silent", "time", "record")).filter(
-        pc.field("silent")
+    first = first_of_each(
+        seen.select([*_PATIENT, "day"]), by=seen.select(["known", "silent", "time", "record"])
     )
-    return conformed(seen, TIMELINE, concept="encounter", mode=Mode.DONE.value, origin=Origin.DERIVED.value)
+    contacts = seen.filter(first & silent[counts])
+    return conformed(
+        contacts, _ENCODED, concept="encounter", mode=Mode.DONE.value, origin=Origin.DERIVED.value
+    )
 
 
 def _notes(rows: pa.Table, directory: Directory) -> pa.Table:
-    notes = with_bodies(rows.filter(is_in(rows, Domain.NOTE)), directory).select(NOTES.names)
+    notes = with_bodies(rows.select([*NOTES.names, "target"]).filter(is_in(rows, Domain.NOTE)), directory)
+    notes = conformed(notes.filter(pc.not_equal(notes["text"], "")), NOTES)
     # One report often arrives as both a DocumentReference and a DiagnosticReport, and must vote once.
-    return first_of_each(
-        notes.filter(pc.field("text") != ""), (*_PATIENT, "text"), by=("known", "record")
-    ).cast(NOTES)
+    first = first_of_each(notes.select([*_PATIENT, "text"]), by=notes.select(["known", "record"]))
+    return notes.filter(first).sort_by([(name, "ascending") for name in (*_PATIENT, "known", "record")])
 
 
 def _count_unmapped(rows: pa.Table, unmapped: pa.Table) -> pa.Table:
@@ -155,4 +173,5 @@ def _count_unmapped(rows: pa.Table, unmapped: pa.Table) -> pa.Table:
     has_code = pc.not_equal(found["code"].fill_null(""), "")
     found = with_columns(found, name=pc.if_else(has_code, found["code"], found["display"]))
     counts = found.group_by([*_CODE, "patient_id"]).aggregate([("display", "min"), ([], "count_all")])
+    counts = pa.table(list(map(plain, counts.columns)), counts.column_names)
     return counts.rename_columns({"display_min": "display", "count_all": "records"})

@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oncorisk.features.columns import joined, numbered, run_starts, with_columns
+from oncorisk.features.columns import distinct, group_numbers, numbered, ranks, run_starts, with_columns
 
 VERSION_ORDER = ("version_time", "version_number", "delivery", "file", "line", "entry")
+DECIDING = ("source", "type", "id", "part", "removed", *VERSION_ORDER)
 
 # The newest delivery that held every live record of a (source, type).
 Snapshots = Mapping[tuple[str, str], int]
@@ -19,9 +20,9 @@ def latest_versions(rows: pa.Table, snapshots: Snapshots) -> pa.Table:
 
     Removed winners stay, marked `removed`, and so do records that a later snapshot omitted.
     """
-    record, names = numbered(joined(rows["source"], rows["type"], rows["id"]))
+    record = group_numbers(rows.select(["source", "type", "id"]))
     rows = _retire_omitted(rows, record, snapshots)
-    versions = np.bincount(record[rows["part"].to_numpy() == 0], minlength=len(names))
+    versions = np.bincount(record[rows["part"].to_numpy() == 0], minlength=len(record))
     keep = versions[record] <= 1
     contested = np.flatnonzero(~keep)
     if len(contested):
@@ -32,7 +33,8 @@ def latest_versions(rows: pa.Table, snapshots: Snapshots) -> pa.Table:
 
 def _winners(rivals: pa.Table, record: np.ndarray) -> np.ndarray:
     sort_keys = [(name, "descending") for name in ("record", *VERSION_ORDER)]
-    order = pc.sort_indices(rivals.append_column("record", pa.array(record)), sort_keys).to_numpy()
+    sortable = with_columns(rivals, record=pa.array(record), file=pa.array(ranks(rivals["file"])))
+    order = pc.sort_indices(sortable, sort_keys).to_numpy()
     position = [numbered(rivals[name])[0][order] for name in ("delivery", "file", "line", "entry")]
     version = np.cumsum(run_starts(record[order], *position))
     return order[np.isin(version, version[run_starts(record[order])])]
@@ -43,9 +45,9 @@ def _retire_omitted(rows: pa.Table, record: np.ndarray, snapshots: Snapshots) ->
         return rows
     last_delivered = np.zeros(len(rows), dtype=np.int64)
     np.maximum.at(last_delivered, record, rows["delivery"].to_numpy())
-    table, names = numbered(joined(rows["source"], rows["type"]))
+    table, names = distinct(rows.select(["source", "type"]))
     snapshot = np.array(
-        [snapshots.get(tuple(name.rsplit("\x1f", 1)), 0) for name in names.to_pylist()], np.int64
+        [snapshots.get((row["source"], row["type"]), 0) for row in names.to_pylist()], np.int64
     )
     omitted = last_delivered[record] < snapshot[table]
     return with_columns(rows, removed=pc.or_(rows["removed"], pa.array(omitted)))

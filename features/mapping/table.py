@@ -11,7 +11,7 @@ from oncorisk.core.codes import CodeMap
 from oncorisk.core.codes.measures import measures
 from oncorisk.core.concepts import COHORT_CONCEPTS
 from oncorisk.core.records import Coding, Domain, split_codings
-from oncorisk.features.columns import numbered
+from oncorisk.features.columns import distinct, plain
 from oncorisk.features.mapping.reading import Problem, Reading, Said, Template
 from oncorisk.features.mapping.record import read
 
@@ -92,15 +92,8 @@ def _read_kinds(
 
 def _distinct(columns: Sequence[Any]) -> tuple[list[tuple[Any, ...]], np.ndarray]:
     """The distinct rows of some columns, and which of them each row is."""
-    index = np.zeros(len(columns[0]), np.int64)
-    for column in columns:
-        if column.null_count < len(column):
-            own, values = numbered(column)
-            # Renumbering after each column keeps the key from overflowing.
-            index = numbered(pa.array(index * len(values) + own))[0].astype(np.int64)
-    example = np.zeros(index.max(initial=-1) + 1, np.int64)
-    example[index] = np.arange(len(index))
-    return list(zip(*(column.take(example).to_pylist() for column in columns), strict=True)), index
+    index, rows = distinct(pa.table(list(columns), list(map(str, range(len(columns))))))
+    return list(zip(*(column.to_pylist() for column in rows.columns), strict=True)), index
 
 
 def _column(rows: pa.Table, name: str, at: np.ndarray) -> Any:
@@ -122,9 +115,8 @@ def _fill(
         return np.array([getattr(template, name) for template in templates], kind)[which]
 
     def words(name: str, index: np.ndarray, *more: str) -> pa.Array:
-        return pa.array([*(getattr(template, name) for template in templates), *more], pa.string()).take(
-            index
-        )
+        every = pa.array([*(getattr(template, name) for template in templates), *more], pa.string())
+        return every.dictionary_encode().take(index)
 
     low, high = _floats(rows, "value")[row], _floats(rows, "value_high")[row]
     written, factor = each("value"), each("factor")
@@ -171,7 +163,7 @@ def _against_limit(
     comparator: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Raised or normal: by the laboratory's flag, or else its limit, or else ours."""
-    flag = pc.utf8_upper(_column(rows, "interpretation", at))
+    flag = pc.utf8_upper(plain(_column(rows, "interpretation", at)))
     flagged_raised, flagged_normal = (np.asarray(pc.is_in(flag, flags), bool) for flags in (_RAISED, _NORMAL))
     own = _floats(rows, "upper_limit")[at]
     with np.errstate(invalid="ignore"):
