@@ -115,12 +115,19 @@ def score(inputs: pa.Table) -> pa.Table:
     filled = known | {name: np.clip(_TYPICAL[name], *ends[name]) for name in _BOUNDS}
     own = mortality(_YEARS[0], **filled)
     effects = {name: own - mortality(_YEARS[0], **filled | {name: usual}) for name, usual in _TYPICAL.items()}
+    shown = {
+        name: [
+            rounded if exact else None
+            for exact, rounded in zip(each.tolist(), each.round(4).tolist(), strict=True)
+        ]
+        for name, each in effects.items()
+    }
     rows = [
         {"row": row, "outcome": "death", "horizon_months": 12 * years, **result}
         for row, patient in enumerate(patients)
         for years, result in zip(
             _YEARS,
-            _results(patient, low[row], high[row], {name: effects[name][row] for name in effects}),
+            _results(patient, low[row], high[row], {name: shown[name][row] for name in shown}),
             strict=True,
         )
     ]
@@ -135,11 +142,11 @@ def _ends(patient: dict[str, Any], name: str) -> tuple[float, float]:
 
 
 def _results(
-    patient: dict[str, Any], low: list[float], high: list[float], effects: dict[str, float]
+    patient: dict[str, Any], low: list[float], high: list[float], effects: dict[str, float | None]
 ) -> list[dict[str, Any]]:
     """One for each horizon."""
     missing = ", ".join(_LABELS[name][0] for name in _BOUNDS if patient[name] is None)
-    if sum(_ends(patient, name) == widest for name, widest in _BOUNDS.items()) > _MOST_UNKNOWN:
+    if missing and sum(_ends(patient, name) == widest for name, widest in _BOUNDS.items()) > _MOST_UNKNOWN:
         return [{"status": "insufficient_data", "status_detail": f"Not found: {missing}."} for _ in _YEARS]
     shared = {
         "status": "scored",
@@ -154,17 +161,17 @@ def _results(
     return results
 
 
-def _explain(patient: dict[str, Any], effects: dict[str, float]) -> str:
+def _explain(patient: dict[str, Any], effects: dict[str, float | None]) -> str:
     drivers = [
         {
             "name": label,
             "value": ("negative", "positive")[int(value)] if name in ("er", "her2", "ki67") else round(value),
             "unit": unit,
             "date": None,
-            "effect": round(effects[name], 4),
+            "effect": effects[name],
         }
         for name, (label, unit) in _LABELS.items()
-        if (value := patient[name]) is not None and effects[name]
+        if (value := patient[name]) is not None and effects[name] is not None
     ]
     given = [name.replace("endocrine", "endocrine therapy") for name in _TREATMENTS if patient[name]]
     return json.dumps(

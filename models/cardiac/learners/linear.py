@@ -29,22 +29,24 @@ def fit_lasso(lesson: Lesson) -> Arrays:
 def predict(members: Arrays, data: Encoded, explained: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Members by rows by outcomes, and the mean effect of each variable on each outcome."""
     coefficients = members["coefficients"]
-    scores = np.empty((len(coefficients), len(data), coefficients.shape[1]), np.float32)
+    # A known summary counts from its member's centre, and an unknown one not at all.
+    offsets = coefficients * members["centre"][:, None]
+    known, filled = (~np.isnan(data.summaries)).astype(np.float32), _filled(data.summaries)
+    terms = ((filled, coefficients), (known, -offsets))
+    scores = sum(table @ weights.reshape(-1, table.shape[1]).T for table, weights in terms)
+    scores = scores.reshape(len(data), *coefficients.shape[:2]) + members["intercept"]
     effects = np.zeros((data.variables, len(data), coefficients.shape[1]), np.float32)
-    for member, centre in enumerate(members["centre"]):
-        centred = _centred(data.summaries, centre)
-        scores[member] = centred @ coefficients[member].T + members["intercept"][member]
-        if len(explained):
-            blocks = centred.reshape(len(data), -1, KINDS).transpose(1, 0, 2)
-            effects += blocks @ coefficients[member].T.reshape(data.variables, KINDS, -1)
-    return scores, effects.transpose(1, 2, 0) / len(scores)
+    for table, weights in terms if len(explained) else ():
+        blocks = table.reshape(len(data), -1, KINDS).transpose(1, 0, 2)
+        effects += blocks @ weights.mean(axis=0).T.reshape(data.variables, KINDS, -1)
+    return scores.transpose(1, 0, 2), effects.transpose(1, 2, 0)
 
 
 def standardised(table: np.ndarray, training: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The table with its gaps at the mean of its first rows, with that mean and the scale."""
     known = ~np.isnan(table[:training])
     centre = (np.where(known, table[:training], 0).sum(axis=0) / known.sum(axis=0).clip(1)).astype(np.float32)
-    centred = _centred(table, centre)
+    centred = _filled(table - centre)
     scale = centred[:training].std(axis=0).clip(_LEAST_SD)
     return centred / scale, centre, scale
 
@@ -97,9 +99,8 @@ def _fit(lesson: Lesson, thresholds: np.ndarray, ridge: np.ndarray) -> Arrays:
     return {"scores": scores, "coefficients": coefficients, "intercept": intercept, "centre": centre[None]}
 
 
-def _centred(table: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    centred = table - centre
-    return np.fmax(centred, 0) + np.fmin(centred, 0)  # NaN becomes zero, without a branch
+def _filled(table: np.ndarray) -> np.ndarray:
+    return np.fmax(table, 0) + np.fmin(table, 0)  # NaN becomes zero, without a branch
 
 
 @njit(cache=True)

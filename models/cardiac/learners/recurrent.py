@@ -29,7 +29,7 @@ def predict(
     scores = np.empty((len(members["flat"]), len(data), shape.outcomes), np.float32)
     effects = np.zeros((len(data), shape.outcomes, shape.variables), np.float32)
     for member, weights in enumerate(map(shape.views, members["flat"])):
-        for tile in cpu.tiles(data.sequences, np.arange(len(data))):
+        for tile in cpu.tiles(data.sequences, np.arange(len(data)), cpu.SCORING_TILE):
             done = cpu.Pass(shape, weights, data.sequences, tile)
             scores[member, tile] = done.scores
             for outcome in explained:

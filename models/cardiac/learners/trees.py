@@ -27,12 +27,13 @@ def fit(lesson: Lesson, table: np.ndarray | None = None) -> Arrays:
     scores = lesson.baseline_scores(len(_SIZES))
     nodes = np.zeros((scores.shape[2], _SIZES[-1], 2 ** (_DEPTH + 1) - 1, 6), np.float32)
     grown = np.zeros(scores.shape[2], np.int64)
+    unseen = np.ascontiguousarray(table[lesson.size :].T)
     for outcome, rows, counts in lesson.outcomes() if len(columns) else ():
         booster = grow(table[rows][:, columns], counts, lesson.seed)
         grown[outcome] = export(booster, columns, nodes[outcome])
         for place, (done, size) in enumerate(zip([0, *_SIZES], _SIZES, strict=False)):
             trees = nodes[outcome, done : min(size, grown[outcome])]
-            scores[place:, :, outcome] += walk(trees, table[lesson.size :], np.zeros((0, 0), np.float32))
+            scores[place:, :, outcome] += walk(trees, unseen, np.zeros((0, 0), np.float32))
     intercept = lesson.counts.log_odds.astype(np.float32)
     return {
         "scores": scores,
@@ -45,11 +46,12 @@ def fit(lesson: Lesson, table: np.ndarray | None = None) -> Arrays:
 def predict(members: Arrays, data: Encoded, explained: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Members by rows by outcomes, and the mean effect of each variable on the `explained` outcomes."""
     scores = np.repeat(members["intercept"][:, None], len(data), axis=1)
-    effects = np.zeros((scores.shape[2], len(data), data.variables), np.float32)
+    effects = np.zeros((scores.shape[2], data.variables, len(data)), np.float32)
+    columns = np.ascontiguousarray(data.summaries.T)
     for (member, outcome), size in np.ndenumerate(members["trees"]):
         credit = effects[outcome] if outcome in explained else effects[outcome, :0]
-        scores[member, :, outcome] += walk(members["nodes"][member, outcome, :size], data.summaries, credit)
-    return scores, effects.transpose(1, 0, 2) / len(scores)
+        scores[member, :, outcome] += walk(members["nodes"][member, outcome, :size], columns, credit)
+    return scores, effects.transpose(2, 0, 1) / len(scores)
 
 
 def grow(table: np.ndarray, counts: Counts, seed: int) -> Any:
@@ -93,18 +95,29 @@ def export(booster: Any, columns: np.ndarray, nodes: np.ndarray) -> int:
 
 
 @njit(cache=True)
-def walk(trees: np.ndarray, table: np.ndarray, credit: np.ndarray) -> np.ndarray:
-    """Sum the leaves. Unless `credit` is empty, add to it what each split on a variable changed."""
-    totals = np.zeros(len(table), np.float32)
-    for row in range(len(table)):
-        for tree in range(len(trees)):
-            node = 0
-            while trees[tree, node, LEFT] >= 0:
-                feature = int(trees[tree, node, FEATURE])
-                x = table[row, feature]
-                child = int(trees[tree, node, LEFT + (x >= trees[tree, node, THRESHOLD]) + 2 * (x != x)])
-                if len(credit):
-                    credit[row, feature // KINDS] += trees[tree, child, VALUE] - trees[tree, node, VALUE]
-                node = child
-            totals[row] += trees[tree, node, VALUE]
+def walk(trees: np.ndarray, columns: np.ndarray, credit: np.ndarray) -> np.ndarray:
+    """Sum the leaves. Unless `credit` is empty, add to it, by variable and row, what each split changed.
+
+    Every row meets every split, parents first. That vectorises, where following one row's path does not.
+    """
+    rows = columns.shape[1]
+    totals, unwanted = np.zeros(rows, np.float32), np.zeros(rows, np.float32)
+    at, value = np.empty(rows, np.float32), np.empty(rows, np.float32)
+    for tree in trees:
+        at[:], value[:] = 0, tree[0, VALUE]
+        for node in range(len(tree)):
+            feature, threshold, left, right, missing, here = tree[node]
+            if left <= 0:  # a leaf, or padding
+                continue
+            column = columns[int(feature)]
+            changed = credit[int(feature) // KINDS] if len(credit) else unwanted
+            own, on_left, on_right = np.float32(node), tree[int(left), VALUE], tree[int(right), VALUE]
+            for row in range(rows):
+                x = column[row]
+                goes_left = (x < threshold) | ((x != x) & (missing == left))
+                reached, there = at[row] == own, on_left if goes_left else on_right
+                at[row] = (left if goes_left else right) if reached else at[row]
+                value[row] = there if reached else value[row]
+                changed[row] += there - here if reached else np.float32(0)
+        totals += value
     return totals

@@ -14,6 +14,8 @@ from oncorisk.models.cardiac.network.weights import Architecture, Recipe
 
 # A tile goes forward and backward while its activations are still in the cache.
 TILE = 16
+# Without the weights' gradients more fits, and Python's cost for each tile matters more.
+SCORING_TILE = 64
 _INPUT_DECAY = ("input_decay", "input_decay_bias")
 Weights = dict[str, np.ndarray]
 
@@ -90,7 +92,7 @@ class Pass:
         d_scores = np.zeros_like(self.scores)
         d_scores[:, outcome] = 1
         moved = self._back(d_scores, np.zeros_like(self.h), None)
-        return (self.owner == np.arange(len(self.last))[:, None]).astype(np.float32) @ moved
+        return kernels.sum_over_steps(self.offset, moved)
 
     def _back(self, d_scores: np.ndarray, grad: np.ndarray, into: Weights | None) -> np.ndarray:
         """From the gradients of the scores and of the top layer's h, to gradient times input."""
@@ -142,10 +144,10 @@ class Pass:
         return h * self.dropout.hidden[self.owner, layer] if self.dropout else h
 
 
-def tiles(data: Sequences, rows: np.ndarray) -> Iterator[np.ndarray]:
+def tiles(data: Sequences, rows: np.ndarray, size: int = TILE) -> Iterator[np.ndarray]:
     """Positions in `rows`, a tile at a time, longest sequence first."""
     order = np.argsort(-data.lengths(rows), kind="stable")
-    return (order[start : start + TILE] for start in range(0, len(order), TILE))
+    return (order[start : start + size] for start in range(0, len(order), size))
 
 
 def scores(shape: Architecture, flat: np.ndarray, data: Sequences, rows: np.ndarray) -> np.ndarray:

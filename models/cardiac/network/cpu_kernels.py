@@ -83,6 +83,17 @@ def times_inputs(grad: Array, inputs: Array, moved: Array) -> None:
 
 
 @_kernel
+def sum_over_steps(offset: Array, lines: Array) -> Array:
+    totals = np.zeros((offset[1], lines.shape[1]), F)
+    for t in range(len(offset) - 1):
+        for s in range(offset[t + 1] - offset[t]):
+            total, line = totals[s], lines[offset[t] + s]
+            for n in range(len(line)):
+                total[n] += line[n]
+    return totals
+
+
+@_kernel
 def decay_states(rate: Array) -> None:
     flat = rate.reshape(-1)
     for index in range(len(flat)):

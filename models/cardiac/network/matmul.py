@@ -1,8 +1,8 @@
 """A float32 matrix product for the network's small shapes, compiled for the CPU that it runs on.
 
-BLAS spends much of a product this small on packing, starts threads that a one-core task does not have, and
-falls back to half-width vectors on virtual machines that hide their model. Here a row's result also never
-depends on the other rows, to the last bit.
+It is here for speed: these products are most of a training step. OpenBLAS picks its kernels by the CPU's
+model, which many virtual machines hide, and `np.dot` then takes 2 to 4 times as long on these shapes. Where
+OpenBLAS does know the CPU, it takes 1 to 1.4 times as long.
 """
 
 import math

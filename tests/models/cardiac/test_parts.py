@@ -97,11 +97,11 @@ def test_exported_trees_score_and_explain_as_xgboost_does(table_and_counts):
     table[::3, 0] = np.nan
     booster, nodes = trees.grow(table, counts, 0), np.zeros((500, 31, 6), "f")
     nodes = nodes[: trees.export(booster, np.arange(6) * summaries.KINDS, nodes)]
-    credit, matrix = np.zeros((500, 6), "f"), xgboost.DMatrix(table)
-    scores = counts.log_odds + trees.walk(nodes, table.repeat(summaries.KINDS, axis=1), credit)
+    credit, matrix = np.zeros((6, 500), "f"), xgboost.DMatrix(table)
+    scores = counts.log_odds + trees.walk(nodes, table.T.repeat(summaries.KINDS, axis=0), credit)
     np.testing.assert_allclose(scores, booster.predict(matrix, output_margin=True), atol=1e-4)
     np.testing.assert_allclose(
-        credit, booster.predict(matrix, pred_contribs=True, approx_contribs=True)[:, :6], atol=1e-4
+        credit.T, booster.predict(matrix, pred_contribs=True, approx_contribs=True)[:, :6], atol=1e-4
     )
 
 
