@@ -15,8 +15,9 @@ from oncorisk.core.days import MONTH, YEAR
 from oncorisk.core.schemas import Status
 from oncorisk.core.settings import Settings
 from oncorisk.features.cardiac_series import NAMES, descriptions, series_of
-from oncorisk.features.chart import UNDATED, Chart
+from oncorisk.features.chart import UNDATED, Chart, per_chart
 from oncorisk.features.contract import Exclusion
+from oncorisk.features.standing import inactivity
 from oncorisk.features.tensors import SERIES
 from oncorisk.features.treatment import doses
 from oncorisk.features.tumour import diagnosed_at, is_invasive
@@ -116,6 +117,7 @@ def scoring_time(chart: Chart) -> float | None:
     return diagnosis + YEAR
 
 
+@per_chart
 def _exclusion_from_all(chart: Chart) -> Exclusion | None:
     age = chart.age()
     if not is_invasive(chart):
@@ -130,8 +132,8 @@ def _exclusion_from_all(chart: Chart) -> Exclusion | None:
 
 
 def _was_scored(seen: Chart, settings: Settings) -> bool:
-    active = seen.now - seen.last_seen <= settings.worklist.inactive_months * MONTH
-    return active and _exclusion_from_all(seen) is None
+    """Not `absence`: a death with no date is visible at every landmark, and would bar her from training."""
+    return not inactivity(seen, settings.worklist) and not _exclusion_from_all(seen)
 
 
 def _landmarks(chart: Chart) -> Iterator[float]:

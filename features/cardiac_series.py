@@ -1,6 +1,7 @@
 """A chart as the cardiac model's time series."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,8 @@ from oncorisk.core.concepts import CONCEPTS
 from oncorisk.core.days import MONTH, YEAR
 from oncorisk.core.packaged import read_toml
 from oncorisk.core.records import Mode, Origin
-from oncorisk.features.chart import Chart, Fact
+from oncorisk.features.chart import Chart, Fact, gather, per_chart
+from oncorisk.features.facts import TOOK_PLACE, Kind
 from oncorisk.features.tensors import Events, series
 from oncorisk.features.treatment import doses
 from oncorisk.features.tumour import category, diagnosed_at
@@ -22,6 +24,9 @@ _CONCEPTS = [
 ]
 NAMES = (*_LISTS["derived"], *_CONCEPTS)
 _INDEX = {name: index for index, name in enumerate(NAMES)}
+_MEASUREMENTS, _CONDITIONS, _DRUGS = (
+    frozenset(_LISTS[kind]) for kind in ("measurements", "conditions", "drugs")
+)
 _TEXT, _PLANNED = Origin.TEXT.value, Mode.PLANNED.value
 # Steps widen with age, so that twenty years of visits make a short sequence and last week stays distinct.
 _STEP_EDGES = np.array([0.25, 0.5, 1, 2, 3, 4.5, 6, 9, 12, 18, 24, 30, 36, 48, 60, 84, 120]) * MONTH
@@ -44,41 +49,58 @@ def descriptions() -> dict[str, dict[str, Any]]:
 
 def series_of(charts: Sequence[Chart | None], *, use_race: bool) -> list[pa.Array]:
     """The columns of `tensors.SERIES`, each chart as of its own time. None gives an empty row."""
-    index = dict(_INDEX)
+    places = np.array([place for place, chart in enumerate(charts) if chart], int)
+    present, index = list(filter(None, charts)), dict(_INDEX)
     cells: list[float] = []
-    lengths, now = np.zeros(len(charts), int), np.zeros(len(charts))
-    for row, chart in enumerate(charts):
-        if chart is None:
-            continue
-        found = _observations(chart)
+    lengths = np.zeros(len(present), int)
+    for row, chart in enumerate(present):
+        found = _worked_out(chart)
         if use_race and chart.patient.race:
             found += index.setdefault(f"race: {chart.patient.race.casefold()}", len(index)), chart.now, 1, 0
         cells += found
-        lengths[row], now[row] = len(found) // 4, chart.now
-    variable, time, value, from_note = np.array(cells, float).reshape(-1, 4).T
-    rows = np.repeat(np.arange(len(charts)), lengths)
-    events = Events(rows, variable.astype(np.int32), value, now[rows] - time, from_note)
+        lengths[row] = len(found) // 4
+    worked_out = np.repeat(np.arange(len(present)), lengths), *np.fromiter(cells, float).reshape(-1, 4).T
+    rows, variable, time, value, from_note = map(
+        np.concatenate, zip(worked_out, _as_charted(present), strict=True)
+    )
+    ago = np.array([chart.now for chart in present])[rows] - time
+    events = Events(places[rows], variable.astype(np.int32), value, ago, from_note)
     return series(events, list(index), len(charts), _STEP_EDGES)
 
 
-def _observations(chart: Chart) -> list[float]:
+def _as_charted(charts: Sequence[Chart]) -> tuple[np.ndarray, ...]:
+    """Each measured value, each condition's first mention and each drug entry, for all charts at once."""
+
+    def label(kind: Kind) -> int | None:
+        if kind.concept in _DRUGS:
+            counts = kind.mode != _PLANNED
+        else:
+            counts = kind.mode in TOOK_PLACE and (
+                kind.concept in _MEASUREMENTS or kind.concept in _CONDITIONS
+            )
+        return 2 * _INDEX[kind.concept] + (kind.origin == _TEXT) if counts else None
+
+    found = gather(charts, label)
+    variable, from_note = found.label >> 1, found.label & 1
+    measured, once = (
+        np.array([name in names for name in NAMES])[variable] for names in (_MEASUREMENTS, _CONDITIONS)
+    )
+    value = np.where(measured, found.value, 1)
+    kept = ~np.isnan(value) & (found.is_first | ~once)
+    return tuple(column[kept] for column in (found.chart, variable, found.time, value, from_note))
+
+
+def _worked_out(chart: Chart) -> list[float]:
     """Variable, time, value and whether a note gave it, for one observation after another."""
     found: list[float] = [_INDEX["age"], chart.now, chart.age() or 0, 0]
     if (diagnosis := diagnosed_at(chart)) is not None:
         found += _INDEX["years_since_diagnosis"], chart.now, (chart.now - diagnosis) / YEAR, 0
-    for name in _LISTS["measurements"]:
+    for name in _LISTS["treatments"]:
         variable = _INDEX[name]
-        for fact in chart.facts(name):
-            if fact.value is not None:
-                found += variable, fact.time, fact.value, fact.origin == _TEXT
-    present = [(name, chart.facts(name)[:1]) for name in _LISTS["conditions"]]
-    present += [(name, chart.entries(name)) for name in _LISTS["drugs"]]
-    present += [(name, doses(chart, name)) for name in _LISTS["treatments"]]
-    present.append(("left_radiation", _near_the_heart(chart)[:1]))
-    for name, facts in present:
-        for fact in facts:
-            if fact.mode != _PLANNED:
-                found += _INDEX[name], fact.time, 1, fact.origin == _TEXT
+        for dose in doses(chart, name):
+            found += variable, dose.time, 1, dose.origin == _TEXT
+    for dose in _near_the_heart(chart)[:1]:
+        found += _INDEX["left_radiation"], dose.time, 1, dose.origin == _TEXT
     for name, scale in _LISTS["scales"].items():
         for fact in chart.facts(name) if name == "smoking" else _settled(chart, name):
             if fact.text in scale:
@@ -90,9 +112,12 @@ def _observations(chart: Chart) -> list[float]:
 
 def _settled(chart: Chart, concept: str) -> list[Fact]:
     """One fact for the value that wins the vote: the first, and from a note only if nothing else says it."""
+    facts = chart.facts(concept)
+    if len(facts) <= 1:
+        return facts
     winner = category(chart, concept)
-    agreeing = [fact for fact in chart.facts(concept) if fact.text == winner]
-    return sorted(agreeing, key=lambda fact: fact.origin == _TEXT)[:1]
+    agreeing = [fact for fact in facts if fact.text == winner]
+    return ([fact for fact in agreeing if fact.origin != _TEXT] or agreeing)[:1]
 
 
 def _near_the_heart(chart: Chart) -> list[Fact]:
@@ -120,10 +145,21 @@ def _cumulative_anthracycline(chart: Chart) -> list[tuple[float, float]]:
 
 def _surface_area(chart: Chart, time: float) -> float | None:
     """Mosteller's formula, from the weight and height measured nearest to a time."""
-    weight, height = (
-        min(
-            (fact for fact in chart.facts(name) if fact.value), key=lambda f: abs(f.time - time), default=None
-        )
-        for name in ("weight", "height")
-    )
-    return math.sqrt((weight.value or 0) * (height.value or 0) / 3600) if weight and height else None
+    weight, height = _nearest(chart, "weight", time), _nearest(chart, "height", time)
+    return math.sqrt(weight * height / 3600) if weight and height else None
+
+
+def _nearest(chart: Chart, concept: str, time: float) -> float | None:
+    """The value nearest in time; the earlier of two as near."""
+    times, values = _measured(chart, concept)
+    after = bisect_left(times, time)
+    around = range(max(after - 1, 0), min(after + 1, len(times)))
+    return values[min(around, key=lambda place: abs(times[place] - time))] if times else None
+
+
+@per_chart
+def _measured(chart: Chart, concept: str) -> tuple[list[float], list[float]]:
+    """Each time that it was measured, and the first value of that time."""
+    firsts = {fact.time: fact.value for fact in reversed(chart.facts(concept)) if fact.value}
+    times = sorted(firsts)
+    return times, [firsts[time] for time in times]

@@ -1,10 +1,7 @@
 """Timelines cut at a prediction time, as charts."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from datetime import date
-from itertools import pairwise, repeat
-from operator import attrgetter
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -14,16 +11,20 @@ import pyarrow.compute as pc
 from oncorisk.core.concepts import COHORT_CONCEPTS
 from oncorisk.core.days import end_of, start_of
 from oncorisk.core.records import Mode
-from oncorisk.features.chart import UNDATED, Chart, Fact, Patient
-from oncorisk.features.columns import numbered, objects, run_starts
+from oncorisk.features.chart import Chart, Patient
+from oncorisk.features.columns import distinct, patient_key, ranks
+from oncorisk.features.facts import UNDATED, Facts, Kind
 from oncorisk.features.instants import local_days
 
 # For each source, when it first charted the administration of a named anticancer drug.
 Administrations = Mapping[str, float]
 
 
-def visible(timeline: pa.Table, as_of: date, zone: ZoneInfo) -> pa.Table:
-    return timeline.filter(~(local_days(timeline["known"], zone) >= end_of(as_of)))
+def visible(timeline: pa.Table, patients: pa.Table, as_of: date, zone: ZoneInfo) -> pa.Table:
+    """These patients' facts that were known by then, each one's together."""
+    owner = _owners(timeline, patients)
+    rows = np.flatnonzero((owner >= 0) & ~(local_days(timeline["known"], zone) >= end_of(as_of)))
+    return timeline.take(rows[np.argsort(owner[rows], kind="stable")])
 
 
 def first_administrations(timeline: pa.Table, zone: ZoneInfo) -> dict[str, float]:
@@ -45,39 +46,37 @@ def cut_charts(
     patients: pa.Table, timeline: pa.Table, as_of: date, zone: ZoneInfo, administrations: Administrations
 ) -> list[Chart]:
     """A chart for everyone in the cohort by then. `timeline` is one or more tables in chart order."""
-    facts = _facts_by_patient(timeline, zone)
+    timelines = _facts(timeline, patients, zone).timelines(len(patients))
+    about = patients.select(["source", "patient_id", "sex", "born", "race", "site", "simulated"]).to_pylist()
     charts = []
-    for row in patients.select(
-        ["source", "patient_id", "sex", "born", "race", "site", "simulated"]
-    ).to_pylist():
+    for row, hers in zip(about, timelines, strict=True):
         patient = Patient(**row | {"born": row["born"] and start_of(row["born"])})
-        since = administrations.get(patient.source, np.inf)
-        charts.append(Chart(patient, end_of(as_of), facts[patient.source, patient.patient_id], since))
+        charts.append(Chart(patient, end_of(as_of), hers, administrations.get(patient.source, np.inf)))
     return [chart for chart in charts if chart.has(*COHORT_CONCEPTS)]
 
 
-def _facts_by_patient(timeline: pa.Table, zone: ZoneInfo) -> dict[tuple[str, str], dict[str, list[Fact]]]:
-    time, known = (
-        np.nan_to_num(local_days(timeline[name], zone), nan=UNDATED, neginf=UNDATED)
-        for name in ("time", "known")
-    )
-    concept, unit, text, mode, origin = (
-        objects(timeline[name]).tolist() for name in ("concept", "unit", "text", "mode", "origin")
-    )
-    value, end = _or_none(timeline["value"].to_numpy()), _or_none(local_days(timeline["end"], zone))
-    fields = zip(concept, time.tolist(), known.tolist(), value, unit, text, end, mode, origin, strict=True)
-    facts: list[Fact] = list(map(tuple.__new__, repeat(Fact), fields))
+def _facts(timeline: pa.Table, patients: pa.Table, zone: ZoneInfo) -> Facts:
+    owner = _owners(timeline, patients)
+    kind, kinds = distinct(timeline.select(Kind._fields))
+    concept = ranks(kinds["concept"])
 
-    starts = np.flatnonzero(
-        run_starts(*(numbered(timeline[name])[0] for name in ("source", "patient_id", "concept")))
-    )
-    owners = zip(*(objects(timeline[name].take(starts)) for name in ("source", "patient_id")), strict=True)
-    grouped: dict[tuple[str, str], dict[str, list[Fact]]] = defaultdict(dict)
-    for owner, (start, stop) in zip(owners, pairwise([*starts.tolist(), len(facts)]), strict=True):
-        earlier, run = grouped[owner].get(concept[start]), facts[start:stop]
-        grouped[owner][concept[start]] = sorted(earlier + run, key=attrgetter("time")) if earlier else run
-    return grouped
+    # Complex numbers sort by one part and then the other, and a stable sort has only to merge sorted tables.
+    key = np.empty(len(timeline), complex)
+    key.real = owner * (concept.max(initial=0) + 1) + concept[kind]
+    key.imag = timeline["time"].cast(pa.int64()).fill_null(np.iinfo(np.int64).min).to_numpy()
+    order = np.argsort(key, kind="stable")
+    time, known, end = (local_days(timeline[name], zone) for name in ("time", "known", "end"))
+    numbers = [np.fmax(time, UNDATED), np.fmax(known, UNDATED), timeline["value"].to_numpy(), end]
+    named = list(map(Kind, *kinds.to_pydict().values()))
+    return Facts(owner[order], kind[order], named, np.column_stack(numbers).take(order, axis=0))
 
 
-def _or_none(numbers: np.ndarray) -> list[float | None]:
-    return np.where(np.isnan(numbers), np.array(None), numbers).tolist()
+def _owners(timeline: pa.Table, patients: pa.Table) -> np.ndarray:
+    """Each fact's row of `patients`, or -1. A patient's facts come in runs, so each run is looked up once."""
+    if not len(timeline):
+        return np.zeros(0, int)
+    who = timeline.select(["source", "patient_id"])
+    changes = pc.or_(*(pc.not_equal(column[1:], column[:-1]) for column in who.columns))
+    starts = np.flatnonzero(np.append(True, changes.to_numpy()))
+    found = pc.index_in(patient_key(who.take(starts)), value_set=patient_key(patients)).fill_null(-1)
+    return np.repeat(found.to_numpy().astype(int), np.diff(starts, append=len(timeline)))

@@ -21,7 +21,6 @@ _TREATMENTS = ("chemotherapy", "endocrine", "trastuzumab", "bisphosphonate")
 _SCHEMA = pa.schema(
     [*((name, pa.float64()) for name in (*_TUMOUR, *_TREATMENTS)), ("t", pa.string()), ("n", pa.string())]
 )
-_PATHOLOGY = ("tumor_size", "nodes_positive", "grade", "t", "n", "er", "her2", "ki67")
 # Surgery and its pathology report come within this time, even after neoadjuvant therapy.
 _WORK_UP_DAYS = 270
 _CODED_LATE_DAYS = 30  # treatment can start just before the diagnosis is first coded
@@ -57,7 +56,7 @@ def known_inputs(inputs: pa.Table) -> dict[str, int]:
 def _inputs(chart: Chart) -> dict[str, float | str | None]:
     diagnosed = diagnosed_at(chart) or chart.now
     first_year = chart.at(diagnosed + YEAR)
-    then = chart.happened_before(diagnosed + _WORK_UP_DAYS, _PATHOLOGY)
+    then = chart.happened_before(diagnosed + _WORK_UP_DAYS)
     grade, ki67, nodes = category(then, "grade"), then.value("ki67"), largest(then, "nodes_positive")
 
     def given(concept: str) -> bool:

@@ -24,7 +24,6 @@ _PATHOLOGY_DAYS = 60  # from surgery until its report is surely in
 _CODED_LATE_DAYS = 30  # treatment can come just before the diagnosis is first coded
 _BASELINE_DAYS = 365
 
-_TUMOUR = ("tumor_size", "nodes_positive", "n", "grade", "er", "pr")
 _MEASURED = ("hemoglobin", "lymphocytes", "bmi")
 _COMORBIDITIES = ("diabetes", "chf", "cad", "mi", "copd", "dementia")
 # Signs that the feed covers her general health, without which a missing diagnosis says nothing.
@@ -140,7 +139,7 @@ def _diagnosis(chart: Chart) -> float:
 
 def _predictors(chart: Chart) -> tuple[float | None, ...]:
     diagnosed, taken = _diagnosis(chart), scoring_time(chart) or chart.now
-    then = chart.happened_before(taken, {*_TUMOUR, *_COMORBIDITIES, *_GENERAL_CARE})
+    then = chart.happened_before(taken)
     grade, nodes = category(then, "grade"), largest(then, "nodes_positive")
     receptors = {category(then, "er"), category(then, "pr")}
     # Chemotherapy lowers the counts, so only what was measured before it says how she was.

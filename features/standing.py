@@ -13,10 +13,15 @@ def absence(chart: Chart, settings: WorklistSettings) -> Exclusion | None:
     if death := chart.first("death"):
         when = "The chart gives no date." if death.time == UNDATED else f"Died on {date_of(death.time)}."
         return Exclusion(Status.DECEASED, when)
-    if chart.last_seen == UNDATED:
+    return inactivity(chart, settings)
+
+
+def inactivity(chart: Chart, settings: WorklistSettings) -> Exclusion | None:
+    seen = chart.last_seen
+    if seen == UNDATED:
         return Exclusion(Status.INACTIVE, "The chart has no dated record.")
-    if chart.now - chart.last_seen > settings.inactive_months * MONTH:
-        return Exclusion(Status.INACTIVE, f"Last seen on {date_of(chart.last_seen)}.")
+    if chart.now - seen > settings.inactive_months * MONTH:
+        return Exclusion(Status.INACTIVE, f"Last seen on {date_of(seen)}.")
     return None
 
 

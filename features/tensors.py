@@ -42,8 +42,7 @@ def step_edges(ago: np.ndarray) -> np.ndarray:
 
 def series(events: Events, names: Sequence[str], rows: int, edges: np.ndarray) -> list[pa.Array]:
     """The columns of SERIES, with each row's observations oldest first."""
-    # Variable and value break ties, so that the order of the input changes nothing.
-    order = np.lexsort((events.value, events.variable, -events.ago, events.row))
+    order = _oldest_first(events, len(names))
     starts = pa.array(np.searchsorted(events.row[order], np.arange(rows + 1)), pa.int32())
     ago = events.ago[order]
     flat = (
@@ -54,3 +53,15 @@ def series(events: Events, names: Sequence[str], rows: int, edges: np.ndarray) -
         pa.array(events.from_note[order].astype(bool)),
     )
     return [pa.ListArray.from_arrays(starts, values) for values in flat]
+
+
+def _oldest_first(events: Events, variables: int) -> np.ndarray:
+    """By row and time. Variable and value break ties, so that the order of the input changes nothing."""
+    # One integer sorts several times as fast as four columns, and leaves few ties.
+    times, when = np.unique(-events.ago, return_inverse=True)
+    key = (events.row.astype(np.int64) * len(times) + when) * variables + events.variable
+    order = np.argsort(key, kind="stable")
+    repeats = key[order[1:]] == key[order[:-1]]
+    tied = np.flatnonzero(np.append(repeats, False) | np.append(False, repeats)) if repeats.any() else []
+    order[tied] = order[tied][np.lexsort((events.value[order[tied]], key[order[tied]]))]
+    return order

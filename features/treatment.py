@@ -1,7 +1,5 @@
 """Courses of anticancer treatment: what was given, and what is only planned."""
 
-from dataclasses import dataclass
-
 from oncorisk.core.records import Mode
 from oncorisk.features.chart import UNDATED, Chart, Fact, per_chart
 from oncorisk.features.tumour import category
@@ -17,32 +15,28 @@ _INFUSED = frozenset(
 )
 _HER2_TABLETS = frozenset({"lapatinib", "neratinib", "tucatinib"})
 _DRUG_CLASSES = ("anthracycline", "cyclophosphamide", "taxane", "platinum")
+# Compared with every dose, where looking up a member of an enum would cost more than the rest of the rule.
+_DONE, _REPORTED, _ORDERED, _PLANNED = (
+    mode.value for mode in (Mode.DONE, Mode.REPORTED, Mode.ORDERED, Mode.PLANNED)
+)
 
 
-@dataclass(frozen=True)
 class Course:
     """Doses with no long gap between them."""
 
-    doses: tuple[Fact, ...]
-
-    @property
-    def start(self) -> float:
-        return self.doses[0].time
-
-    @property
-    def end(self) -> float:
-        """The last dose so far."""
-        return max(dose.end or dose.time for dose in self.doses)
+    def __init__(self, doses: list[Fact]) -> None:
+        self.doses, self.start = doses, doses[0].time
+        self.end = max([dose.end or dose.time for dose in doses])  # the last dose so far
 
     @property
     def confirmed(self) -> bool:
         """False when only orders show it."""
-        return any(dose.mode != Mode.ORDERED for dose in self.doses)
+        return any(dose.mode != _ORDERED for dose in self.doses)
 
     @property
     def is_open_ended(self) -> bool:
         """One order or medication-list entry, which says when a course began and not when it ended."""
-        return self.end - self.start < 1 and all(dose.mode != Mode.DONE for dose in self.doses)
+        return self.end - self.start < 1 and all(dose.mode != _DONE for dose in self.doses)
 
     @property
     def cycle_starts(self) -> list[float]:
@@ -61,10 +55,13 @@ class Course:
 @per_chart
 def doses(chart: Chart, concept: str) -> list[Fact]:
     """Her dated exposure to a treatment, oldest first. An order and its administration are one dose."""
-    entries = [fact for fact in chart.entries(concept) if fact.time != UNDATED]
-    given = [fact for fact in entries if fact.mode == Mode.DONE]
-    reported = [fact for fact in entries if fact.mode == Mode.REPORTED]
-    orders = [fact for fact in entries if fact.mode == Mode.ORDERED and _is_exposure(chart, fact)]
+    entries = chart.entries(concept)
+    given = [fact for fact in entries if fact.mode == _DONE and fact.time != UNDATED]
+    if len(given) == len(entries):
+        return given
+    others = [fact for fact in entries if fact.mode != _DONE and fact.time != UNDATED]
+    reported = [fact for fact in others if fact.mode == _REPORTED]
+    orders = [fact for fact in others if fact.mode == _ORDERED and _is_exposure(chart, fact)]
     for weaker in (reported, orders):
         if weaker:
             given = sorted(given + _not_covered(weaker, given), key=lambda fact: fact.time)
@@ -79,8 +76,9 @@ def courses(chart: Chart, concept: str) -> list[Course]:
         if dose.time - reach > COURSE_GAP_DAYS:
             groups.append([])
         groups[-1].append(dose)
-        reach = max(reach, dose.end or dose.time)
-    return [Course(tuple(group)) for group in groups]
+        if (end := dose.end or dose.time) > reach:
+            reach = end
+    return list(map(Course, groups))
 
 
 @per_chart
@@ -108,9 +106,14 @@ def reached_heart(chart: Chart, radiation: Fact) -> bool | None:
     """Whether radiotherapy was to the left chest or mediastinum; None if the chart cannot say."""
     if radiation.text not in ("chest", None):
         return radiation.text in ("left_chest", "mediastinum")
-    # With no side or site it is taken to be for her breast cancer, unless she has another.
+    return _taken_for_left(chart, radiation.text)
+
+
+@per_chart
+def _taken_for_left(chart: Chart, site: str | None) -> bool | None:
+    """With no side or site, radiotherapy is taken to be for her breast cancer, unless she has another."""
     side = category(chart, "laterality")
-    if side is None or chart.has("other_cancer") or (radiation.text is None and chart.has("metastasis")):
+    if side is None or chart.has("other_cancer") or (site is None and chart.has("metastasis")):
         return None
     return side != "right"
 
@@ -119,7 +122,7 @@ def _first_order(chart: Chart, concept: str, after: float, until: float) -> Fact
     """The first of a run of orders, each written before the last one lapsed, that still stood at `until`."""
     first = None
     for fact in reversed(chart.entries(concept)):
-        waiting = fact.mode in (Mode.ORDERED, Mode.PLANNED) and fact.time > after
+        waiting = fact.mode in (_ORDERED, _PLANNED) and fact.time > after
         if waiting and fact.time <= until <= _lapses(chart, fact):
             first, until = fact, fact.time
     return first
@@ -144,11 +147,12 @@ def _is_exposure(chart: Chart, order: Fact) -> bool:
         # Tablets too, but a new order is left as a plan, so that what must come first is still listed.
         return order.text == "capecitabine" and chart.now - order.time > _FIRST_CYCLE_DAYS
     # A request or care plan for "chemotherapy" that names no drug or regimen is not yet a prescription.
-    return (
-        order.concept != "chemotherapy"
-        or order.text is not None
-        or any(fact.time == order.time for each in _DRUG_CLASSES for fact in chart.entries(each))
-    )
+    return order.concept != "chemotherapy" or order.text is not None or order.time in _drugs_named_at(chart)
+
+
+@per_chart
+def _drugs_named_at(chart: Chart) -> set[float]:
+    return {fact.time for each in _DRUG_CLASSES for fact in chart.entries(each)}
 
 
 def _not_covered(weaker: list[Fact], stronger: list[Fact]) -> list[Fact]:

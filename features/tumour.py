@@ -1,19 +1,13 @@
 """What the chart says of her breast cancer."""
 
 from collections import Counter
-from typing import NamedTuple
 
 from oncorisk.core.days import YEAR
 from oncorisk.core.records import Origin
 from oncorisk.features.chart import UNDATED, Chart, Fact, per_chart
 
 _TRUST = {origin.value: rank for rank, origin in enumerate(Origin)}
-_UNASSESSED = frozenset({"TX", "NX", "MX"})
-
-
-class Finding(NamedTuple):
-    text: str
-    conflicts: tuple[str, ...]  # the other values that the chart gives
+_UNASSESSED = frozenset({None, "", "TX", "NX", "MX"})
 
 
 @per_chart
@@ -40,31 +34,30 @@ def is_invasive(chart: Chart) -> bool:
     return chart.has("breast_cancer")
 
 
+@per_chart
 def is_metastatic(chart: Chart) -> bool:
     return chart.has("metastasis") or category(chart, "stage") == "IV" or category(chart, "m") == "M1"
 
 
-@per_chart
-def finding(chart: Chart, concept: str) -> Finding | None:
-    """Settle a category by a vote among its most trusted facts. The newest breaks a tie."""
-    facts = [fact for fact in chart.facts(concept) if fact.text and fact.text not in _UNASSESSED]
-    if not facts:
-        return None
-    winner = str(Counter(fact.text for fact in reversed(_most_trusted(facts))).most_common(1)[0][0])
-    return Finding(winner, tuple(sorted({str(fact.text) for fact in facts} - {winner})))
-
-
 def category(chart: Chart, concept: str) -> str | None:
-    found = finding(chart, concept)
-    return found.text if found else None
+    """Settle a category by a vote among its most trusted facts. The newest breaks a tie."""
+    facts = chart.facts(concept)
+    said = {fact.text for fact in facts} - _UNASSESSED
+    if len(said) <= 1:
+        return said.pop() if said else None
+    trusted = _most_trusted([fact for fact in facts if fact.text in said])
+    votes = Counter(fact.text for fact in reversed(trusted))
+    return max(votes, key=votes.__getitem__)
 
 
 def largest(chart: Chart, concept: str) -> float | None:
     """Tumour size or node count: a biopsy or a sentinel node shows less than the whole, so take the most."""
     facts = [fact for fact in chart.facts(concept) if fact.value is not None]
-    return max((fact.value or 0.0 for fact in _most_trusted(facts)), default=None)
+    return max([fact.value or 0.0 for fact in _most_trusted(facts)]) if facts else None
 
 
 def _most_trusted(facts: list[Fact]) -> list[Fact]:
-    best = min((_TRUST[fact.origin] for fact in facts), default=0)
+    if len(facts) == 1:
+        return facts
+    best = min([_TRUST[fact.origin] for fact in facts])
     return [fact for fact in facts if _TRUST[fact.origin] == best]

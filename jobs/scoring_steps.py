@@ -6,13 +6,15 @@ from datetime import date
 from math import inf
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from oncorisk.core.days import end_of
-from oncorisk.features.chart import Chart
+from oncorisk.features.chart import Chart, gather
 from oncorisk.features.columns import patient_key, with_columns
 from oncorisk.features.cut import visible
+from oncorisk.features.facts import TOOK_PLACE, Kind
 from oncorisk.jobs import shards
 from oncorisk.jobs.shards import Cut
 from oncorisk.models.contract import HIGH_BANDS
@@ -20,11 +22,9 @@ from oncorisk.serving import hindsight
 from oncorisk.serving.catalog import CATALOG, TRAINABLE
 from oncorisk.serving.drift import latest_values
 from oncorisk.serving.scoring import Prepared, Scorer, finish, prepare, stamped
-from oncorisk.warehouse.sql.facts import pack_facts
 
 # Patients by a path such as ("statuses", "cardiac", "scored"). Tallies add up across shards.
 Tally = Counter[tuple[str, ...]]
-_HIGH = pc.field("band").isin(HIGH_BANDS)
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,9 @@ class Night:
 
     def read_charts(self, shard: Path) -> Tally:
         """Write each model's inputs, the published scores, the rules' tasks, and what the pages show."""
+        # Importing it brings in SQLAlchemy, which the actors that apply the models should not wait for.
+        from oncorisk.warehouse.sql.facts import pack_facts
+
         patients, timeline, settings = (
             shards.read(shard, "patients"),
             shards.read_timeline(shard),
@@ -58,8 +61,9 @@ class Night:
                 shards.write(
                     out, f"past-{name}", hindsight.past_inputs(CATALOG[name], charts, settings, trained)
                 )
+            charts.clear()  # before the garbage collector is back on, or it would walk them all
         shards.write(out, "patients", cohort)
-        shards.write(out, "facts", pack_facts(self._shown(timeline, cohort)))
+        shards.write(out, "facts", pack_facts(visible(timeline, cohort, self.cut.as_of, settings.timezone)))
         shards.write(out, "published", prepared.published)
         shards.write(out, "candidates", prepared.tasks)
         for name, entry in CATALOG.items():
@@ -81,9 +85,7 @@ class Night:
         scores, tasks = finish(prepared, self.scorer, self.cut.settings, self.run_id, self.cut.as_of)
         shards.write(out, "scores", scores)
         shards.write(out, "tasks", tasks)
-        tally = _patients("statuses", scores, "model", "status") + _patients(
-            "flagged", scores.filter(_HIGH), "model"
-        )
+        tally = _patients("statuses", scores, "model", "status") + _flagged("flagged", scores)
         tally["synthetic_rows",] = pc.sum(scores["synthetic_model"], min_count=0).as_py()
         for name in self.scorer.models:
             past = shards.read(out, f"past-{name}")
@@ -102,13 +104,8 @@ class Night:
             )
             shards.write(out, "shadow", stamped(rows, self.run_id, self.cut.as_of))
             tally.update(dict.fromkeys((("shadow_flagged", name) for name in self.shadow.models), 0))
-            tally.update(_patients("shadow_flagged", rows.filter(_HIGH), "model"))
+            tally.update(_flagged("shadow_flagged", rows))
         return tally
-
-    def _shown(self, timeline: pa.Table, cohort: pa.Table) -> pa.Table:
-        facts = visible(timeline, self.cut.as_of, self.cut.settings.timezone)
-        place = pc.index_in(patient_key(facts), value_set=patient_key(cohort))
-        return facts.take(pc.sort_indices(place)[: len(place) - place.null_count])
 
 
 def results_of(shard: Path) -> Path:
@@ -121,14 +118,25 @@ def _patients(label: str, scores: pa.Table, *columns: str) -> Tally:
     return Tally({(label, *(row[name] for name in columns)): row["patient_count_distinct"] for row in counts})
 
 
+def _flagged(label: str, scores: pa.Table) -> Tally:
+    high = pc.is_in(scores["band"], pa.array(HIGH_BANDS))
+    return _patients(label, scores.select(["source", "patient_id", "model"]).filter(high), "model")
+
+
 def _contact_details(patients: pa.Table, charts: list[Chart]) -> pa.Table:
     """The charted patients. One with no named clinician gets whoever saw her last."""
     names = pa.array(
         [f"{chart.patient.source}\x1f{chart.patient.patient_id}" for chart in charts], pa.string()
     )
     cohort = patients.take(pc.index_in(names, value_set=patient_key(patients)))
-    last = [
-        next((visit.text for visit in reversed(chart.facts("encounter")) if visit.text), None)
-        for chart in charts
-    ]
-    return with_columns(cohort, clinician=pc.coalesce(cohort["clinician"], pa.array(last, pa.string())))
+    seen_by: dict[str, int] = {}
+
+    def who(kind: Kind) -> int | None:
+        named = kind.concept == "encounter" and kind.mode in TOOK_PLACE
+        return seen_by.setdefault(kind.text, len(seen_by)) if named and kind.text else None
+
+    visits = gather(charts, who)
+    last = visits.where(visits.is_last)
+    hers = pc.index_in(np.arange(len(charts)), value_set=pa.array(last.chart))
+    clinician = pa.array(list(seen_by), pa.string()).take(last.label).take(hers)
+    return with_columns(cohort, clinician=pc.coalesce(cohort["clinician"], clinician))

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from oncorisk.core.concepts import CONCEPTS
 from oncorisk.core.settings import Settings
-from oncorisk.features.chart import Chart
-from oncorisk.features.columns import from_rows
+from oncorisk.features.chart import Chart, gather
+from oncorisk.features.facts import TOOK_PLACE
 from oncorisk.features.profile import MEASUREMENTS, binned, histograms
 from oncorisk.features.standing import absence
 
@@ -23,14 +23,11 @@ _ACTIVE = "active 0"
 def latest_values(charts: Sequence[Chart], settings: Settings) -> Counter[str]:
     """Each active patient's newest value of each measurement, counted in bins."""
     active = [chart for chart in charts if not absence(chart, settings.worklist)]
-    found = [
-        (concept, facts[-1].value)
-        for chart in active
-        for concept in MEASUREMENTS
-        if (facts := chart.facts(concept))
-    ]
-    schema = pa.schema({"concept": pa.string(), "value": pa.float64()})
-    return binned(from_rows(found, schema)) + Counter({_ACTIVE: len(active)})
+    places = {concept: place for place, concept in enumerate(MEASUREMENTS)}
+    found = gather(active, lambda kind: places.get(kind.concept) if kind.mode in TOOK_PLACE else None)
+    newest = found.where(found.is_last)
+    latest = pa.table({"concept": pa.array(MEASUREMENTS).take(newest.label), "value": newest.value})
+    return binned(latest) + Counter({_ACTIVE: len(active)})
 
 
 def describe_drift(trained: Mapping[str, int], tonight: Mapping[str, int]) -> Iterator[str]:

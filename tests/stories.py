@@ -1,11 +1,13 @@
 """Builders that let a test read as a patient's story."""
 
-from collections import defaultdict
 from datetime import date
+
+import numpy as np
 
 from oncorisk.core.days import date_of, end_of, start_of
 from oncorisk.core.settings import Settings
 from oncorisk.features.chart import UNDATED, Chart, Fact, Patient
+from oncorisk.features.facts import Facts, Kind
 
 
 def day(text):
@@ -23,12 +25,18 @@ def fact(concept, result=None, *, on, issued=None, until=None, **fields):
 
 
 def chart(*facts, as_of, born="1960-01-01", sex="female", patient_id="p1", feed_has_administrations=True):
-    timeline = defaultdict(list)
-    for each in sorted(facts, key=lambda each: each.time):
-        timeline[each.concept].append(each)
     patient = Patient("default", patient_id, sex, start_of(date.fromisoformat(born)) if born else None)
     since = UNDATED if feed_has_administrations else float("inf")
-    return Chart(patient, end_of(date.fromisoformat(as_of)), dict(timeline), since)
+    return Chart(patient, end_of(date.fromisoformat(as_of)), timeline_of(facts), since)
+
+
+def timeline_of(facts):
+    facts = sorted(facts, key=lambda each: (each.concept, each.time))
+    kinds = [Kind(each.concept, each.unit, each.text, each.mode, each.origin) for each in facts]
+    numbers = np.array([(each.time, each.known, each.value, each.end) for each in facts], float)
+    return Facts(np.zeros(len(facts), int), np.arange(len(facts)), kinds, numbers.reshape(-1, 4)).timelines(
+        1
+    )[0]
 
 
 def night(*charts, scorer=None):

@@ -66,7 +66,7 @@ def _exposures(chart: Chart) -> Iterator[_Exposure]:
             yield _Exposure(entry.time, f"The chart records a {CONCEPTS[history].label}.")
     near = [fact for fact in chart.facts("radiation") if fact.time != UNDATED and reached_heart(chart, fact)]
     if near:
-        words = describe("Radiotherapy to the left chest or mediastinum", Course(tuple(near)))
+        words = describe("Radiotherapy to the left chest or mediastinum", Course(near))
         yield _Exposure(near[0].time, words)
 
 

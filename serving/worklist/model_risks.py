@@ -56,7 +56,7 @@ def cardiac_risk_candidate(chart: Chart, tasks: list[Task]) -> Iterator[Task]:
 
 
 def finish_tasks(tasks: pa.Table, scores: pa.Table, settings: WorklistSettings) -> pa.Table:
-    scored = scores.filter(pc.field("status") == Status.SCORED.value)
+    scored = scores.drop_columns("explanation").filter(pc.field("status") == Status.SCORED.value)
     alarming = _by_patient(scored, "cardiac", _CARDIAC_HORIZON, _alarming(settings))
     ranking = {
         reason: _by_patient(scored, model, horizon) for reason, (model, horizon, _) in _RANKED_BY.items()
@@ -88,7 +88,7 @@ def _by_patient(
     chosen = (pc.field("model") == model) & (pc.field("horizon_months") == horizon)
     rows = scores.filter(chosen if only is None else chosen & only).sort_by([("risk", "descending")])
     grouped = defaultdict(list)
-    for row in rows.drop_columns("explanation").to_pylist():
+    for row in rows.to_pylist():
         grouped[row["source"], row["patient_id"]].append(row)
     return grouped
 

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import pytest
 from resources import resolved
+from stories import timeline_of
 
 from oncorisk.core.concepts import CONCEPTS
 from oncorisk.core.days import end_of
@@ -100,13 +101,9 @@ def test_any_fact_dated_or_issued_later_changes_no_feature_score_or_task(resourc
         )
 
     def flooded(chart):
-        timeline = {
-            concept: sorted(
-                [*chart._timeline.get(concept, []), later(concept), later(concept)],
-                key=lambda fact: fact.time,
-            )
-            for concept in CONCEPTS
-        }
+        source, runs, _ = chart._timeline
+        hers = [fact for run in runs.values() for fact in source.run(run)]
+        timeline = timeline_of([*hers, *map(later, CONCEPTS), *map(later, CONCEPTS)])
         return Chart(chart.patient, now, timeline, chart.administrations_since)
 
     assert everything(list(map(flooded, charts))) == everything(charts)
