@@ -1,6 +1,5 @@
 """A researcher's long table of events and her labels, as a dataset cut at each prediction day."""
 
-import unicodedata
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -11,18 +10,14 @@ import pyarrow.compute as pc
 
 from oncorisk.core.errors import InputError
 from oncorisk.core.tabular import open_table
-from oncorisk.features.tensors import SERIES, Events, series, step_edges
+from oncorisk.features.tensors import step_edges
+from oncorisk.jobs.long_tables import COLUMNS, common_variables, cut, event_rows, series_table, variable_key
 from oncorisk.jobs.progress import say
 from oncorisk.jobs.study_checks import unfit_predictors
 from oncorisk.jobs.study_tables import StudyTable
 from oncorisk.models.cardiac.dataset import Dataset
 from oncorisk.models.cardiac.histories import Histories
 from oncorisk.models.cardiac.labels import FollowUp
-
-MOST_VARIABLES = 200
-_LEAST_PATIENTS = 5
-_EVENT_COLUMNS = ("patient_id", "day", "variable", "value")
-_LARGEST = 1e30  # tensors are float32
 
 
 class Cohort:
@@ -32,7 +27,8 @@ class Cohort:
         self.labels = StudyTable(labels, ["patient_id", "prediction_day"])
         self.name, self.notes = events.name, list[str]()
         days = self._prediction_days()
-        self.events = self._cut(_read_events(events, self.labels.ids()), days)
+        found = _read_events(events, self.labels.ids())
+        self.events = cut(found, days, (self.name, self.labels.name), self.note)
 
     def outcomes(self) -> list[str]:
         fixed = {self.labels.column("patient_id"), self.labels.column("prediction_day")}
@@ -47,39 +43,26 @@ class Cohort:
 
     def variables(self, keep: Collection[str]) -> dict[str, str]:
         """The variables to learn from, each with its commonest spelling."""
-        by_key = self.events.groupby("key", observed=True)
-        patients = by_key["row"].nunique().sort_values(ascending=False, kind="stable")
-        common = patients.index[patients >= _LEAST_PATIENTS][:MOST_VARIABLES]
-        if left := len(patients) - len(common):
-            self.note(
-                f"{left} rare variables are left out. The study takes the {MOST_VARIABLES} commonest of "
-                f"those that at least {_LEAST_PATIENTS} patients have."
-            )
-        spellings = by_key["variable"].agg(lambda names: names.mode()[0])
-        found = {key: str(spellings[key]) for key in sorted(common)}
-        events = self.events[self.events["key"].isin(common)].sort_values(["ago", "value"], ascending=False)
+        found = common_variables(self.events, self.note)
+        events = self.events[self.events["key"].isin(found)].sort_values(["ago", "value"], ascending=False)
         latest = events.groupby(["row", "key"], observed=True)["value"].last().unstack()
         latest = latest.reindex(range(len(self.labels))).rename(columns=found)
         outcomes = dict(zip(self.outcomes(), self.values(self.outcomes()).T, strict=True))
         for name, reason in unfit_predictors(latest, outcomes).items():
-            if _key(name) not in map(_key, keep):
+            if variable_key(name) not in map(variable_key, keep):
                 self.note(f"{name} {reason}. It is left out; to use it, pass --keep {name}.")
-                del found[_key(name)]
+                del found[variable_key(name)]
         if not found:
             raise InputError(f"{self.name} has no variable to learn from. {' '.join(self.notes)}")
         return found
 
     def series(self, keys: Sequence[str], edges: np.ndarray) -> pa.Table:
-        variable = self.events["key"].cat.set_categories(keys).cat.codes.to_numpy()
-        if absent := sorted(set(range(len(keys))) - set(np.unique(variable).tolist())):
+        present = set(self.events["key"].unique())
+        if absent := [key for key in keys if key not in present]:
             if len(absent) == len(keys):
                 raise InputError(f"{self.name} has none of the study's variables, such as {keys[0]}")
-            self.note(
-                f"{self.name} lacks {', '.join(keys[index] for index in absent)}; these count as unknown."
-            )
-        row, value, ago = (self.events[name].to_numpy()[variable >= 0] for name in ("row", "value", "ago"))
-        events = Events(row, variable[variable >= 0], value, ago, np.zeros(len(row), bool))
-        return pa.table(series(events, keys, len(self.labels), edges), schema=SERIES)
+            self.note(f"{self.name} lacks {', '.join(absent)}; these count as unknown.")
+        return series_table(self.events, keys, len(self.labels), edges)
 
     def note(self, text: str) -> None:
         say(text)
@@ -96,28 +79,6 @@ class Cohort:
                 )
         labels.require_one_row_each()
         return days
-
-    def _cut(self, events: pd.DataFrame, days: np.ndarray) -> pd.DataFrame:
-        events = events.assign(ago=days[events["row"]] - events["day"])
-        events = self._without(events, events["row"] < 0, f"are of patients not in {self.labels.name}")
-        events = self._without(events, events.isna().any(axis=1), "lack a day, a variable or a value")
-        events = self._without(events, events["ago"] <= 0, "are on or after the prediction day")
-        events = self._without(
-            events, events.duplicated(["row", "day", "key", "value"]), "repeat another row"
-        )
-        if events.empty:
-            raise InputError(
-                f"{self.name} has no event before a prediction_day of {self.labels.name}; "
-                "check that both files use the same patient_id and count days from the same origin"
-            )
-        if silent := len(days) - events["row"].nunique():
-            self.note(f"{silent:,} patients of {self.labels.name} have no event before their prediction day.")
-        return events
-
-    def _without(self, events: pd.DataFrame, unused: pd.Series, why: str) -> pd.DataFrame:
-        if unused.any():
-            self.note(f"{self.name}: {unused.sum():,} events {why}, and are not used.")
-        return events[~unused]
 
 
 def dataset(training: Cohort, external: Cohort | None, keep: Collection[str]) -> Dataset:
@@ -138,21 +99,10 @@ def dataset(training: Cohort, external: Cohort | None, keep: Collection[str]) ->
     )
 
 
-def _key(variable: str) -> str:
-    return unicodedata.normalize("NFKC", variable).casefold()
-
-
 def _read_events(path: Path, patients: list[str]) -> pd.DataFrame:
-    table = open_table(path, _EVENT_COLUMNS)
-    patient, day, variable, value = columns = [table.column(name) for name in _EVENT_COLUMNS]
+    table = open_table(path, COLUMNS)
+    patient, day, variable, value = columns = [table.column(name) for name in COLUMNS]
     rows = table.read(columns)
     names = rows.cells[variable].dictionary_encode().to_pandas()
-    return pd.DataFrame(
-        {
-            "row": pc.index_in(rows.cells[patient], pa.array(patients)).fill_null(-1).to_numpy(),
-            "day": rows.numbers(day),
-            "variable": names,
-            "key": names.map(_key, na_action="ignore").astype("category"),
-            "value": rows.numbers(value).clip(-_LARGEST, _LARGEST),
-        }
-    )
+    row = pc.index_in(rows.cells[patient], pa.array(patients)).fill_null(-1).to_numpy()
+    return event_rows(row, names, rows.numbers(value)).assign(day=rows.numbers(day))
