@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from oncorisk.core.errors import InputError, UsageError
+from oncorisk.core.storage import loaded, locate
 from oncorisk.jobs.note_files import NoteLine, read_notes
 from oncorisk.models.phenotypes.combined import load_combined
 from oncorisk.models.phenotypes.findings import FIELDS, MODEL, Phenotypes, Tagger
@@ -16,16 +17,19 @@ _CHARACTERS_AT_ONCE = 2_000_000
 def choose(kind: str, checkpoint: str | None, workspace: Path, *, allow_synthetic: bool) -> Tagger:
     if kind == "rules":
         return RulesTagger()
-    chosen = checkpoint or _registered(
-        workspace / "models", insist=kind == "bert", allow_synthetic=allow_synthetic
+    load = load_combined if kind == "auto" else _load_bert
+    if checkpoint:
+        return load(checkpoint)
+    registered = _registered(
+        locate(workspace) / "models", insist=kind == "bert", allow_synthetic=allow_synthetic
     )
-    if chosen is None:
-        return RulesTagger()
-    if kind == "auto":
-        return load_combined(chosen)
+    return loaded(registered, load) if registered else RulesTagger()
+
+
+def _load_bert(checkpoint: Path | str) -> Tagger:
     from oncorisk.models.phenotypes.bert import BertTagger
 
-    return BertTagger.load(chosen)
+    return BertTagger.load(checkpoint)
 
 
 def _registered(models: Path, *, insist: bool, allow_synthetic: bool) -> Path | None:
