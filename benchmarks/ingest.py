@@ -14,14 +14,12 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
-from threading import Event, Thread
 
 from ingest_corpus import Sample, read_sample, write_bundles, write_ndjson
+from measuring import peak_megabytes, watching
 
 from oncorisk.core.records import Kind
 from oncorisk.jobs.engines import Engines
@@ -43,46 +41,18 @@ class Timing:
     peak_mb: int = 0
 
 
-def family_memory_mb() -> int:
-    """The resident memory of this process, the JVM and the workers."""
-    processes = {}
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(OSError):
-            fields = stat.read_text().rpartition(")")[2].split()
-            processes[int(stat.parent.name)] = int(fields[1]), int(fields[21])
-    family = [os.getpid()]
-    for member in family:
-        family += [pid for pid, (parent, _) in processes.items() if parent == member]
-    return sum(processes[pid][1] for pid in family) * os.sysconf("SC_PAGE_SIZE") // MB
-
-
-@contextmanager
-def watching_memory() -> Iterator[list[int]]:
-    readings, done = [family_memory_mb()], Event()
-
-    def watch() -> None:
-        while not done.wait(0.3):
-            readings.append(family_memory_mb())
-
-    Thread(target=watch, daemon=True).start()
-    try:
-        yield readings
-    finally:
-        done.set()
-
-
 def ours(engines: Engines, folder: Path) -> Timing:
     workspace = Workspace.open(Path(mkdtemp(dir=engines.scratch)))
     spread = on_spark(engines, always="Loading records")
     os.sync()  # or our fsync would wait for the benchmark's own input to reach the disk
-    with watching_memory() as readings:
+    with watching(os.getpid()) as readings:
         began = time.perf_counter()
         summary = load(workspace, [folder], spread=spread, workers=engines.cores)
         seconds = time.perf_counter() - began
     assert not summary.problems and not summary.total.quarantined, summary
     rows = sum(file.rows for kind in (Kind.FACT, Kind.ENTITY) for file in Records(workspace).files(kind))
     shutil.rmtree(workspace.root)
-    return Timing(seconds, summary.total.records, rows, max(readings))
+    return Timing(seconds, summary.total.records, rows, peak_megabytes(readings))
 
 
 def peer(

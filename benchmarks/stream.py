@@ -1,15 +1,16 @@
 """From a file's arrival to the changed worklist row, under load, and the stream's memory meanwhile.
 
-    python benchmarks/stream.py [--minutes 20] [--rate 2000] [--patients 2000] [--models DIR]
+    python benchmarks/stream.py --seed N [--minutes 20] [--rate 2000] [--patients 2000] [--models DIR]
 
 A simulated hospital is scored, and `oncorisk stream --score` is started. Each second one file lands, with
-`rate` resources of new patients' charts and a fallen LVEF for a patient who was already there. The clock for
-that patient stops when her cardiotoxicity task can be read from the warehouse. DIR is the `models` folder
-of a trained workspace, such as the demo's; without it, only the published scores and the rules run.
+`rate` resources: new patients' charts, visits by patients who were already there, and one fallen LVEF. Her
+clock starts when the file is due, and stops when her cardiotoxicity task can be read from the warehouse. DIR
+is the `models` folder of a trained workspace, such as the demo's; without it, no trained model runs.
 """
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import time
@@ -18,17 +19,19 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count, islice
 from pathlib import Path
+from random import Random
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import psutil
 import sqlalchemy as sa
+from harness import ONCORISK
+from inputs import latest_visits, lines_of, linked, repeated
 
 from oncorisk.jobs.simulate import simulate
 from oncorisk.warehouse.sql import Warehouse, tables
 from oncorisk.warehouse.workspace import Workspace
 
-ONCORISK = [sys.executable, "-c", "from oncorisk.jobs.cli import main; main()"]
 LAST_DAY = "2026-12-31"  # the simulator's
 PATIENTS_AT_ONCE, TARGET_SECONDS, LONGEST_WAIT = 500, 30, 300
 LISTED = sa.select(tables.raised.c.patient_id).where(
@@ -59,17 +62,41 @@ def treated(probe: int) -> str:
     )
 
 
-def new_charts(folder: Path, first: int) -> Iterator[str]:
+def new_charts(folder: Path, first: int, seed: int) -> Iterator[bytes]:
     """Resources of ever new patients, one patient after another."""
     for start in count(first, PATIENTS_AT_ONCE):
-        simulate(folder, patients=PATIENTS_AT_ONCE, first=start, cores=1)
+        simulate(folder, patients=PATIENTS_AT_ONCE, first=start, seed=seed, cores=1)
         charts = defaultdict(list)
-        for path in sorted(folder.glob("*.ndjson")):
-            for text in path.read_text().splitlines(keepends=True):
-                resource = json.loads(text)
-                own = f"{resource['resourceType']}/{resource['id']}"
-                charts[resource.get("subject", {}).get("reference", own)].append(text)
+        for text in lines_of(folder):
+            charts[linked(text, b"Patient") or json.loads(text)["id"].encode()].append(text)
         yield from (text for chart in charts.values() for text in chart)
+
+
+def new_visits(hospital: Path, seed: int) -> Iterator[bytes]:
+    """A visit brings few resources and rescores a whole chart, so it is the dearer kind of load."""
+    visits, chance = latest_visits(hospital), Random(seed)
+    for number in count():
+        yield from repeated(chance.choice(visits), LAST_DAY, number)
+
+
+def write_load(root: Path, seconds: int, given: argparse.Namespace) -> float:
+    """Returns how many patients a file touches, on average."""
+    charts = new_charts(root / "charts", given.patients + 1, given.seed)
+    visits, of_visits = new_visits(root / "hospital", given.seed), round((given.rate - 1) * given.visits)
+    touched = 0
+    for probe in range(seconds):
+        lines = [*islice(visits, of_visits), *islice(charts, given.rate - 1 - of_visits)]
+        touched += len({linked(text, b"Patient") for text in lines} - {b""})
+        fallen = lvef("well", probe, 40, LAST_DAY).encode()
+        (root / f"ready/{probe}.ndjson").write_bytes(b"".join([*lines, fallen]))
+    os.sync()
+    return touched / seconds
+
+
+def cohort(root: Path) -> int:
+    live = sa.select(sa.func.count()).where(tables.patients.c.run_key == tables.LIVE_KEY)
+    with Warehouse.open(Workspace.open(root / "workspace")) as warehouse, warehouse.reading() as connection:
+        return connection.scalar(live)
 
 
 def megabytes(process: psutil.Process) -> float:
@@ -92,7 +119,7 @@ def measure(root: Path, seconds: int, stream: subprocess.Popen) -> tuple[list[fl
             while len(sent) < min(seconds, time.monotonic() - began):
                 probe = len(sent)
                 (root / f"ready/{probe}.ndjson").rename(root / f"landing/{probe}.ndjson")
-                sent[f"probe-{probe}"] = time.monotonic()
+                sent[f"probe-{probe}"] = began + probe  # so that a late sender cannot ease the load unseen
                 if probe % 10 == 0:
                     memory.append(megabytes(psutil.Process(stream.pid)))
             with warehouse.reading() as connection:
@@ -106,6 +133,8 @@ def measure(root: Path, seconds: int, stream: subprocess.Popen) -> tuple[list[fl
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--seed", type=int, required=True)
+    parser.add_argument("--visits", type=float, default=0.1, help="their share of the resources")
     parser.add_argument("--minutes", type=float, default=20)
     parser.add_argument("--rate", type=int, default=2000)
     parser.add_argument("--patients", type=int, default=2000)
@@ -116,16 +145,13 @@ def main() -> None:
     models = ["--models", arguments.models, "--allow-synthetic-models"] if arguments.models else []
     with TemporaryDirectory() as temporary:
         root = Path(temporary)
-        command = [*ONCORISK, "--workspace", root / "workspace"]
-        simulate(root / "hospital", patients=arguments.patients)
+        command = [ONCORISK, "--workspace", root / "workspace"]
+        simulate(root / "hospital", patients=arguments.patients, seed=arguments.seed)
         (root / "probes.ndjson").write_text("".join(map(treated, range(seconds))))
         subprocess.run([*command, "run", root / "hospital", root / "probes.ndjson", *models], check=True)
         for name in ("ready", "landing"):
             (root / name).mkdir()
-        charts = new_charts(root / "charts", arguments.patients + 1)
-        for probe in range(seconds):
-            content = "".join(islice(charts, arguments.rate - 1)) + lvef("well", probe, 40, LAST_DAY)
-            (root / f"ready/{probe}.ndjson").write_text(content)
+        touched, before = write_load(root, seconds, arguments), cohort(root)
 
         with (root / "log").open("w") as log:
             stream = subprocess.Popen([*command, "stream", root / "landing", "--score", *models], stderr=log)
@@ -136,11 +162,14 @@ def main() -> None:
         finally:
             stream.terminate()
             stream.wait()
+        after = cohort(root)
         if arguments.log:
             print((root / "log").read_text())
 
     median, p95, worst = np.percentile(latencies, [50, 95, 100], method="inverted_cdf")
     print(f"{seconds:,} probes among {seconds * arguments.rate:,} resources, {arguments.rate:,} a second")
+    print(f"{touched:.0f} patients a second had new facts; the live cohort grew from {before:,} to {after:,}")
+    print(f"trained models: {arguments.models or 'none'}")
     print(f"latency: median {median:.1f} s, p95 {p95:.1f} s (target {TARGET_SECONDS}), worst {worst:.1f} s")
     quarters = (f"{np.median(part):,.0f}" for part in np.array_split(memory, min(4, len(memory))))
     print(f"memory of all its processes, median of each quarter: {', '.join(quarters)} MB")

@@ -1,13 +1,9 @@
-"""How quickly the pages answer with 100,000 patients and 20 users, also while a night publishes.
+"""The part of benchmarks/product.py that loads the server with 20 users, also while a night publishes.
 
-    oncorisk --workspace DEMO demo
-    python benchmarks/web.py DEMO
-
-The demo's simulated patients are copied until there are enough. The server, the users and the publisher all
-run on this machine, on loopback, in a temporary workspace.
+The small site's patients are copied until there are twice as many as the large one has. The server, the users
+and the publisher all run on this machine, on loopback.
 """
 
-import argparse
 import http.client
 import itertools
 import multiprocessing
@@ -28,9 +24,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from harness import Bench, part
 
 from oncorisk.core import schemas
-from oncorisk.jobs.simulate import simulate
 from oncorisk.serving.web.access import SESSION_COOKIE, csrf_token
 from oncorisk.serving.web.accounts import Accounts, Role
 from oncorisk.warehouse.sql import Run, Warehouse, tables
@@ -41,20 +37,21 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from web_clinic import bundles_of, serving, token_for
 
 USERS = 20
+PHASE_SECONDS = 15
 TARGET_MS = 200
 LONGEST_PUBLISH_SECONDS = 90
 Timings = dict[str, list[float]]
 
 
-def read_demo(demo: Workspace) -> tuple[Run, dict[str, pa.Table]]:
+def read_site(site: Workspace) -> tuple[Run, dict[str, pa.Table]]:
     people = tables.patients.select().where(tables.patients.c.run_key == tables.LIVE_KEY)
     people = people.add_columns(tables.charts.c.facts.label("packed"))
-    with Warehouse.open(demo) as warehouse, warehouse.reading() as connection:
+    with Warehouse.open(site) as warehouse, warehouse.reading() as connection:
         query = people.where(tables.same_patient(tables.patients, tables.charts))
         rows = [dict(row) for row in connection.execute(query).mappings()]
         run = warehouse.latest_run()
         if run is None:
-            sys.exit(f"{demo.root} has no published run. Run `oncorisk demo` in it first.")
+            sys.exit(f"{site.root} has no published run.")
         return run, {
             "patients": pa.Table.from_pylist(rows, schemas.PATIENTS),
             "facts": pa.Table.from_pylist(rows, PACKED),
@@ -63,8 +60,8 @@ def read_demo(demo: Workspace) -> tuple[Run, dict[str, pa.Table]]:
         }
 
 
-def publish(demo: Workspace, workspace: Workspace, copies: int, night: int) -> None:
-    run, shard = read_demo(demo)
+def publish(site: Workspace, workspace: Workspace, copies: int, night: int) -> None:
+    run, shard = read_site(site)
 
     def shards() -> Iterator[Path]:
         with tempfile.TemporaryDirectory(dir=workspace.root) as folder:
@@ -155,9 +152,8 @@ def report(label: str, timings: Timings, seconds: float) -> None:
         print(f"  {kind:8}{counts}  p50 {p50:4.0f} ms  p95 {p95:4.0f} ms{verdict}")
 
 
-def score_bundles(address: str, workspace: Workspace, seconds: float) -> None:
-    simulate(workspace.root / "export", patients=50, cores=1)
-    bundles = list(bundles_of(workspace.root / "export").values())
+def score_bundles(address: str, workspace: Workspace, export: Path, seconds: float) -> None:
+    bundles = list(bundles_of(export).values())
     headers = {"Authorization": f"Bearer {token_for(workspace)}"}
 
     def post(until: float) -> list[float]:
@@ -189,18 +185,11 @@ def gather_team(address: str, workspace: Workspace) -> Team:
     return Team(address, sessions, tasks["patient_id"], surnames, tasks["task_id"])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("demo", type=Path, help="a workspace in which `oncorisk demo` has run")
-    parser.add_argument("--patients", type=int, default=100_000)
-    parser.add_argument(
-        "--seconds", type=float, default=15, help="the length of each phase with no publishing"
-    )
-    arguments = parser.parse_args()
-    demo = Workspace.open(arguments.demo)
-    copies = -(-arguments.patients // read_demo(demo)[1]["patients"].num_rows)
+@part()
+def load(bench: Bench) -> None:
+    """The pages under 20 users, alone and while a night publishes, and posted Bundles."""
+    site = Workspace.open(bench.site(bench.sizes[0]))
+    copies = -(-2 * bench.patients // read_site(site)[1]["patients"].num_rows)
 
     def lasting(seconds: float) -> Callable[[], bool]:
         until = time.monotonic() + seconds
@@ -208,14 +197,14 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         workspace = Workspace.open(Path(folder))
-        shutil.copytree(demo.models, workspace.models)
-        publish(demo, workspace, copies, 0)
+        shutil.copytree(site.models, workspace.models)
+        publish(site, workspace, copies, 0)
         with serving(workspace) as url:
             team = gather_team(urlsplit(url).netloc, workspace)
-            team.work("20 users, a click a second each", 1, lasting(arguments.seconds))
-            team.work("20 users who never pause", 0, lasting(arguments.seconds))
+            team.work("20 users, a click a second each", 1, lasting(PHASE_SECONDS))
+            team.work("20 users who never pause", 0, lasting(PHASE_SECONDS))
             spawn = multiprocessing.get_context("spawn")
-            night = spawn.Process(target=publish, args=(demo, workspace, copies, 1), daemon=True)
+            night = spawn.Process(target=publish, args=(site, workspace, copies, 1), daemon=True)
             night.start()
             in_time = lasting(LONGEST_PUBLISH_SECONDS)
             label = "20 users, a click a second each, while a night publishes"
@@ -224,8 +213,4 @@ def main() -> None:
                 print("The night failed, or had not finished in time.")
             night.terminate()
             night.join()
-            score_bundles(team.address, workspace, arguments.seconds / 2)
-
-
-if __name__ == "__main__":
-    main()
+            score_bundles(team.address, workspace, bench.inputs.hospital(50), PHASE_SECONDS / 2)
