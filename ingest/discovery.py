@@ -5,9 +5,9 @@ from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 
+from oncorisk.core import storage
 from oncorisk.core.errors import InputError, UsageError
 from oncorisk.core.settings import Settings
 from oncorisk.core.settings.ingest import IngestSettings
@@ -39,10 +39,10 @@ class DataSource:
     ndjson: bool | None = None  # None for a small file, which the worker reads whole and looks at itself
     manifest: Manifest | None = None
     table: Input | None = None  # None for FHIR
+    name: str = ""  # in the records. It stays the same when a worker reads a copy.
 
-    @cached_property
-    def name(self) -> str:
-        return printable(self.path)
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", self.name or printable(self.path))
 
 
 @dataclass
@@ -54,7 +54,7 @@ class Found:
 
 
 def printable(path: Path) -> str:
-    return os.fsencode(path).decode(errors="backslashreplace")
+    return os.fsencode(str(path)).decode(errors="backslashreplace")
 
 
 def discover(paths: Sequence[Path], settings: Settings, *, exclude: Path | None = None) -> Found:
@@ -96,12 +96,24 @@ def claim_tables(found: Found, settings: Settings) -> None:
 
 
 def walk(given: Path, exclude: Path | None) -> Iterator[Path]:
-    root = given.expanduser().resolve()
+    root = storage.locate(given)
     if root.is_file():
         yield root
         return
     if not root.is_dir():
-        raise UsageError(f"There is no file or folder at {given}.")
+        raise UsageError(f"There is no file or folder at {root if storage.is_remote(root) else given}.")
+    yield from (_objects if storage.is_remote(root) else _files)(root, exclude)
+
+
+def _objects(root: Path, exclude: Path | None) -> Iterator[Path]:
+    for file in storage.files_under(root):
+        *folders, name = file.relative_to(root).parts
+        excluded = exclude in file.parents[: len(folders)]
+        if not excluded and all(map(_is_searched, folders)) and _is_offered(name):
+            yield file
+
+
+def _files(root: Path, exclude: Path | None) -> Iterator[Path]:
     seen = {exclude}
     for folder, folders, names in os.walk(root, onerror=_refuse, followlinks=True):
         here = Path(folder).resolve()
@@ -109,12 +121,18 @@ def walk(given: Path, exclude: Path | None) -> Iterator[Path]:
             folders.clear()
             continue
         seen.add(here)
-        folders[:] = [name for name in folders if not name.startswith(".") and name not in _SKIPPED_FOLDERS]
-        files = (Path(folder, name) for name in names if not name.startswith((".", "~$")))
+        folders[:] = filter(_is_searched, folders)
+        files = (Path(folder, name) for name in names if _is_offered(name))
         # A dangling link is kept, to be reported. A pipe would block.
-        yield from (
-            file for file in files if file.suffix not in _UNFINISHED and (file.is_file() or not file.exists())
-        )
+        yield from (file for file in files if file.is_file() or not file.exists())
+
+
+def _is_searched(folder: str) -> bool:
+    return not folder.startswith(".") and folder not in _SKIPPED_FOLDERS
+
+
+def _is_offered(file: str) -> bool:
+    return not file.startswith((".", "~$")) and not file.endswith(_UNFINISHED)
 
 
 def _refuse(error: OSError) -> None:

@@ -26,7 +26,7 @@ class _Stamp(NamedTuple):
     """A copy can keep a file's size and modification time, but not its change time."""
 
     size: int
-    inode: int
+    inode: int | str
     changed: int
 
     @property

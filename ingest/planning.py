@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from xxhash import xxh3_128
 
+from oncorisk.core import storage
 from oncorisk.core.errors import InputError
 from oncorisk.ingest.discovery import DataSource
 from oncorisk.ingest.formats import WHOLE, Share
@@ -63,7 +64,7 @@ def survey(ranges: Sequence[Range]) -> list[Survey]:
     for file, start in ranges:
         digest, newlines = xxh3_128(), 0
         try:
-            with file.path.open("rb", buffering=0) as content:
+            with storage.reading(file.path) as content:
                 content.seek(start)
                 end = min(start + RANGE_BYTES, file.size)
                 for at in range(start, end, BLOCK_BYTES):

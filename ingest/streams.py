@@ -8,6 +8,7 @@ from typing import Any, BinaryIO, cast
 import numpy as np
 from isal import igzip, isal_zlib
 
+from oncorisk.core import storage
 from oncorisk.core.errors import InputError
 from oncorisk.core.settings.ingest import IngestSettings
 
@@ -40,7 +41,7 @@ class _Gzip(igzip.IGzipFile):
 def open_content(path: Path, limits: IngestSettings) -> Iterator[BinaryIO]:
     """A file's bytes, decompressed if need be. Damage found while reading becomes an InputError."""
     try:
-        with path.open("rb") as file:
+        with storage.reading(path) as file:
             gzipped = file.peek(2).startswith(GZIP_MAGIC)
             yield cast(BinaryIO, _Gzip(file, limits)) if gzipped else file
     except EOFError:

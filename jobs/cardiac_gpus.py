@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+from oncorisk.core import storage
 from oncorisk.core.errors import UsageError
 from oncorisk.core.settings import Settings
 from oncorisk.models.contract import Spread
+from oncorisk.warehouse.scratch import subfolder
 
 if TYPE_CHECKING:
     from oncorisk.jobs.engines import Engines
@@ -19,9 +20,9 @@ def spread_for(settings: Settings, engines: "Engines") -> Spread:
     if gpus == 1:
         return engines.spread
     # Ray Train would wait for ever for workers that it cannot place.
-    if min(engines.ray.gpus, engines.cores) < gpus:
+    if min(engines.ray.gpus, engines.ray.cores) < gpus:
         raise UsageError(
-            f"cardiac.gpus is {gpus}, but there are {engines.ray.gpus} GPUs and {engines.cores} cores. "
+            f"cardiac.gpus is {gpus}, but there are {engines.ray.gpus} GPUs and {engines.ray.cores} cores. "
             "Each worker needs one of both; lower the setting."
         )
     return partial(networks_together, engines.spread, engines.scratch, gpus, True)
@@ -38,27 +39,31 @@ def networks_together(
     """One group of workers fits the networks in turn. The other learners then run as ordinary tasks."""
     from ray.train import RunConfig, ScalingConfig
     from ray.train.torch import TorchTrainer
-    from safetensors.numpy import load_file
+    from safetensors.numpy import load
 
     from oncorisk.models.cardiac.committee import NETWORKS
 
     networks = {at: job for at, job in enumerate(jobs) if job.plan.learner in NETWORKS}
-    with TemporaryDirectory(dir=scratch) as folder:
+    with subfolder(scratch) as folder:
+        remote = storage.on_s3(folder)
         TorchTrainer(
-            lambda: _fit_each(function, networks, Path(folder)),
+            lambda: _fit_each(function, networks, folder),
             scaling_config=ScalingConfig(num_workers=workers, use_gpu=use_gpu),
-            run_config=RunConfig(storage_path=folder),
+            run_config=RunConfig(
+                storage_path=remote.in_arrow if remote else str(folder),
+                storage_filesystem=remote and remote.access.arrow,
+            ),
         ).fit()
         others = iter(spread(function, [job for at, job in enumerate(jobs) if at not in networks]))
         for at in range(len(jobs)):
-            yield load_file(Path(folder, f"{at}.safetensors")) if at in networks else next(others)
+            yield load((folder / f"{at}.safetensors").read_bytes()) if at in networks else next(others)
 
 
 def _fit_each(function: Callable[[Any], Any], jobs: dict[int, Any], folder: Path) -> None:
-    from safetensors.numpy import save_file
+    from safetensors.numpy import save
     from torch import distributed
 
     for at, job in jobs.items():
         fitted = function(job)
         if distributed.get_rank() == 0:
-            save_file(fitted, folder / f"{at}.safetensors")
+            storage.write_whole(folder / f"{at}.safetensors", save(fitted))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from oncorisk.core import storage
 from oncorisk.core.errors import TooFewEventsError
 from oncorisk.jobs.progress import say, stage
 from oncorisk.models.cardiac.card import described
@@ -35,7 +36,9 @@ def run(workspace: "Workspace", engines: "Engines") -> None:
     builders = {"landmarks": cardiac.examples, "anchored": cardiac.anchored_examples}
     tables = collect_each(engines, built, built.cut(workspace), builders)
     out = workspace.root / "studies" / "cardiac"
-    say(summary(study_examples(tables["landmarks"], tables["anchored"], out, engines.spread), out))
+    with storage.filling(out) as local:
+        card = study_examples(tables["landmarks"], tables["anchored"], local, engines.spread)
+    say(summary(card, out))
 
 
 def study_examples(landmarks: "pa.Table", anchored: "pa.Table", out: Path, spread: Spread) -> Card:

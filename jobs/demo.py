@@ -31,9 +31,9 @@ def demo(workspace: Workspace, engines: Engines, patients: int) -> None:
             f"{workspace.root} holds your own records, and the demo would mix simulated patients in. "
             "Give it a new folder: oncorisk --workspace demo demo"
         )
-    export = engines.scratch / "export"
+    export = engines.private / "export"
     with stage(f"Simulating {patients:,} patients"):
-        simulate(export, patients=patients, seed=0, cores=engines.cores)
+        simulate(export, patients=patients, seed=0, cores=workspace.settings.engines.cores)
     ingest(workspace, engines, [export], source=_SOURCE)
     try:
         train(workspace, engines, list(TRAINABLE))

@@ -4,11 +4,12 @@ import platform
 import shutil
 import stat
 from collections.abc import Callable
-from pathlib import Path
 
+from oncorisk.core import storage
 from oncorisk.core.errors import OncoriskError, UsageError
 from oncorisk.jobs.engines import Engines
 from oncorisk.jobs.prerequisites import require_java
+from oncorisk.warehouse.scratch import private_scratch
 from oncorisk.warehouse.workspace import Workspace
 
 _LEAST_FREE_BYTES = 2 * 10**9
@@ -38,6 +39,10 @@ def doctor(workspace: Workspace) -> None:
 
 
 def _folder(workspace: Workspace) -> str:
+    if bucket := storage.on_s3(workspace.root):
+        with private_scratch(workspace) as scratch:
+            storage.write_whole(scratch / "check", "")
+        return f"{bucket}, {'with' if bucket.keeps_versions else 'without'} versioning"
     if stat.S_IMODE(workspace.root.stat().st_mode) & 0o077:
         raise UsageError(f"Other users can open {workspace.root}. Run `chmod 700` on it.")
     free = shutil.disk_usage(workspace.root).free
@@ -71,13 +76,11 @@ def _spark(workspace: Workspace) -> str:
     from oncorisk.jobs.spark import map_on
 
     with Engines(workspace) as engines:
-        if map_on(engines.spark, Path.exists, [workspace.root]) != [True]:
-            raise UsageError("Spark's workers cannot see the workspace.")
+        map_on(engines.spark, str, [None])
         return f"{engines.spark.version} on {engines.cores} cores"
 
 
 def _ray(workspace: Workspace) -> str:
     with Engines(workspace) as engines:
-        if list(engines.spread(Path.exists, [workspace.root])) != [True]:
-            raise UsageError("Ray's workers cannot see the workspace.")
+        list(engines.spread(str, [None]))
         return f"{engines.ray.cores} cores, {engines.ray.gpus} GPUs"

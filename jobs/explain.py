@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oncorisk.core import storage
 from oncorisk.core.errors import OncoriskError, UsageError
 from oncorisk.core.schemas import Status
 from oncorisk.serving.catalog import CATALOG, Entry
@@ -29,7 +30,14 @@ def explain(
             else warehouse.latest_run()
         )
         if run is None:
-            raise UsageError("There is no such run. See `oncorisk export runs`.")
+            raise UsageError(
+                "There is no such run, or retention.runs_days has removed it. See `oncorisk export runs`."
+            )
+        if day := run.summary.get("history_deleted"):
+            raise UsageError(
+                f"The history of run {run.run_id} was deleted on {day}, under retention.history_days. "
+                "A backup may have it."
+            )
         hers = pc.field("patient_id") == patient_id
         hers = hers & (pc.field("source") == source) if source else hers
         filed, hers = _latest_of(workspace, run, hers)
@@ -97,7 +105,11 @@ def _one_model(
             "reproduced": None,
             "why_not": f"This installation no longer has, or can no longer run, {version}.",
         }
-    model = entry.code if entry.published else entry.code.load(registry.get(entry.name, version).folder)
+    model = (
+        entry.code
+        if entry.published
+        else storage.loaded(registry.get(entry.name, version).folder, entry.code.load)
+    )
     again = {(row["outcome"], row["horizon_months"]): row for row in model.score(inputs).to_pylist()}
     return found | {
         "reproduced": all(_same(row, again[row["outcome"], row["horizon_months"]]) for row in scored)

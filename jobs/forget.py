@@ -1,19 +1,18 @@
 """Erasing one patient from the whole workspace, and keeping her out of later loads."""
 
-import shutil
 from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
-import pyarrow.parquet as pq
 
+from oncorisk.core import storage
 from oncorisk.core.errors import UsageError
 from oncorisk.core.records import RECORDS, Domain, Kind
 from oncorisk.features.directory import Directory
 from oncorisk.features.identity import find_merges
 from oncorisk.features.resolve import current_entities
-from oncorisk.jobs import phenotypes
+from oncorisk.jobs import phenotypes, timelines
 from oncorisk.jobs.engines import Engines
 from oncorisk.jobs.progress import say, stage
 from oncorisk.jobs.pull import erase_downloads
@@ -41,23 +40,30 @@ def forget(
         records = Records(workspace)
         source = _source_of(workspace, spread, records, patient_id, source)
         ids, names = _her_ids_and_names(records, source, patient_id)
-        models = _models_holding(registry, source, ids)
-        _say_what_goes(source, ids, models)
+        _say_what_goes(source, ids, _models_holding(registry, source, ids))
         if not confirmed:
             raise UsageError("Nothing was erased. This cannot be undone; pass --yes to go ahead.")
         erase_downloads(workspace)  # refuses while a pull is running
-        forgotten = Forgotten.of(workspace, source)
-        forgotten.add(Named.PATIENT, names)
-        with stage("Erasing scores, tasks, caches and models"):
-            _erase_derived(workspace, engines, source, ids)
-            for model in models:
-                registry.delete(model)
-        erased = _erase_records(spread, records, forgotten, ids)
-        with Warehouse.open(workspace) as warehouse:
-            warehouse.audit(operator(), "forget", f"{erased} record versions, {len(models)} models")
+        Forgotten.of(workspace, source).add(Named.PATIENT, names)
+        erased = erase(workspace, engines, source, ids)
     say(
         f"Erased {erased:,} record versions. Later loads will leave her out. Your own extracts are untouched."
     )
+
+
+def erase(workspace: Workspace, engines: Engines, source: str, ids: set[str]) -> int:
+    """The caller holds the run and append locks, and has listed these ids as forgotten."""
+    registry = Registry(workspace.models)
+    models = _models_holding(registry, source, ids)
+    with stage("Erasing scores, tasks, caches and models"):
+        _erase_derived(workspace, engines, source, ids)
+        for model in models:
+            registry.delete(model)
+    erased = _erase_records(on_spark(engines), Records(workspace), Forgotten.of(workspace, source), ids)
+    _erase_remnants(workspace)
+    with Warehouse.open(workspace) as warehouse:
+        warehouse.audit(operator(), "forget", f"{erased} record versions, {len(models)} models")
+    return erased
 
 
 def _source_of(
@@ -118,7 +124,8 @@ def _models_holding(registry: Registry, source: str, ids: set[str]) -> list[Regi
     return [
         model
         for model in models
-        if (model.folder / MEMBERS).exists() and len(pq.read_table(model.folder / MEMBERS, filters=hers))
+        if (model.folder / MEMBERS).exists()
+        and len(storage.read_parquet(model.folder / MEMBERS).filter(hers))
     ]
 
 
@@ -135,10 +142,17 @@ def _erase_derived(workspace: Workspace, engines: Engines, source: str, ids: set
         warehouse.erase(source, ids)
     history.erase(workspace, source, ids)
     phenotypes.erase(workspace, source, ids)
-    unfinished_study = workspace.root / "studies" / "cardiac" / "unfinished-study"
-    for folder in [workspace.table("timelines"), unfinished_study, *workspace.models.glob("*/.draft")]:
-        if folder.exists():
-            shutil.rmtree(folder)
+    timelines.erase(workspace)
+    Registry(workspace.models).remove_unfinished()
+    storage.remove(workspace.root / "studies" / "cardiac" / "unfinished-study")
+
+
+def _erase_remnants(workspace: Workspace) -> None:
+    """A bucket with versioning keeps what was deleted, and any bucket keeps an upload that was cut short."""
+    if root := storage.on_s3(workspace.root):
+        with stage("Erasing earlier versions in the bucket"):
+            for folder in ("tables", "scratch", "models", "studies"):
+                (root / folder).remove_remnants()
 
 
 def _erase_records(spread: Spread, records: Records, forgotten: Forgotten, ids: set[str]) -> int:

@@ -21,7 +21,7 @@ from oncorisk.ingest.reading import read_pieces
 from oncorisk.ingest.receipts import Ledger, Receipt, read_receipts
 from oncorisk.ingest.rows import Delivery
 from oncorisk.ingest.summary import IngestSummary
-from oncorisk.jobs import purging
+from oncorisk.jobs import purging, staging
 from oncorisk.jobs.spreading import Spread, in_this_process, on_spark
 from oncorisk.warehouse.erasure import with_files_unnamed
 from oncorisk.warehouse.forgotten import Forgotten
@@ -97,14 +97,15 @@ def load_found(
 ) -> IngestSummary:
     limits = workspace.settings.ingest
     options = f"strict={strict} {limits}"
-    surveys = spread(_HASHING, planning.survey, planning.survey_tasks(found.files, workers))
+    hashing, loading = staging.for_inputs(spread, found)
+    surveys = hashing(_HASHING, planning.survey, planning.survey_tasks(found.files, workers))
     files = planning.hashed(found.files, surveys)
     with append_lock(workspace), (records := Records(workspace)).appending() as appender:
         delivery = Delivery(source or "default", appender.delivery, datetime.now(UTC))
         earlier = _earlier_receipts(records, delivery.source)
         new = new_files(files, {} if snapshot else earlier, options)
         decode = partial(_decode, delivery, appender, limits, strict)
-        written, ledger = gather(spread(_LOADING, decode, plan(new, workers)))
+        written, ledger = gather(loading(_LOADING, decode, plan(new, workers)))
         forgotten = Forgotten.of(workspace, delivery.source)
         written, left_out = leave_out(spread, forgotten, records, appender, written, ledger)
         if not accept:

@@ -5,9 +5,8 @@ changes, the rows are dealt out again once.
 """
 
 import json
-import secrets
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from hashlib import blake2b
 from pathlib import Path
@@ -15,14 +14,15 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
+from oncorisk.core import storage
 from oncorisk.features.columns import joined, patient_key, split_by
+from oncorisk.jobs import shards
 from oncorisk.jobs.engines import Engines
 from oncorisk.models.phenotypes.findings import Tagger
 from oncorisk.models.phenotypes.rules import RulesTagger, rules_version
 from oncorisk.serving.phenotypes import FACTS, TaggerChoice, as_timeline, read_facts
-from oncorisk.warehouse.workspace import Workspace, require_format, write_whole
+from oncorisk.warehouse.workspace import Workspace, require_format
 
 FORMAT_VERSION = 1
 CACHE = pa.schema(
@@ -46,28 +46,32 @@ class Tagged:
 def choose_tagger(
     workspace: Workspace, *, models: Path | None = None, allow_synthetic: bool = False
 ) -> TaggerChoice:
-    return TaggerChoice.in_service(models or workspace.models, allow_synthetic=allow_synthetic)
+    return TaggerChoice.in_service(
+        storage.locate(models or workspace.models), allow_synthetic=allow_synthetic
+    )
 
 
-def tag_notes(workspace: Workspace, engines: Engines, shards: Sequence[Path], choice: TaggerChoice) -> Tagged:
-    """Write phenotypes.parquet in each shard. `shards[i]` is share i of `split_by` on `patient_id`."""
+def tag_notes(
+    workspace: Workspace, engines: Engines, folders: Sequence[Path], choice: TaggerChoice
+) -> Tagged:
+    """Write phenotypes.parquet in each shard. `folders[i]` is share i of `split_by` on `patient_id`."""
     from oncorisk.jobs.spark import map_on
 
-    pairs = list(zip(shards, _cache_files(workspace, engines, len(shards)), strict=True))
+    pairs = list(zip(folders, _cache_files(workspace, engines, len(folders)), strict=True))
     # Spark finishes every shard that needs no trained tagger, so that a quiet night never starts Ray.
     results = map_on(engines.spark, partial(_tag_shard, choice, None), pairs)
     if waiting := [pair for pair, result in zip(pairs, results, strict=True) if result is None]:
-        results += engines.pool(choice.load, partial(_tag_shard, choice), waiting)
+        shared = replace(choice, checkpoint=choice.checkpoint and engines.shared(choice.checkpoint))
+        results += engines.pool(shared.load, partial(_tag_shard, choice), waiting)
     done = [result for result in results if result]
     return Tagged(sum(each.notes for each in done), sum(each.newly_tagged for each in done))
 
 
 def erase(workspace: Workspace, source: str, patient_ids: Iterable[str]) -> None:
     folder, ids = workspace.table("phenotypes"), pa.array(list(patient_ids), pa.string())
-    for draft in folder.glob("*.draft"):
-        draft.unlink()
-    for file in folder.glob("*.parquet"):
-        cached = pq.read_table(file)
+    remove_drafts(workspace)
+    for file in list(folder.glob("*.parquet")):
+        cached = _read(file)
         hers = pc.and_(pc.equal(cached["source"], source), pc.is_in(cached["patient_id"], ids))
         if pc.any(hers).as_py():
             _replace(file, cached.filter(pc.invert(hers)))
@@ -76,7 +80,7 @@ def erase(workspace: Workspace, source: str, patient_ids: Iterable[str]) -> None
 def _tag_shard(choice: TaggerChoice, trained: Tagger | None, pair: tuple[Path, Path]) -> Tagged | None:
     """None when the shard has notes for the trained tagger, and it was not given."""
     shard, cache_file = pair
-    notes = pq.read_table(shard / "notes.parquet")
+    notes = shards.read(shard, "notes")
     for_trained = _for_trained_tagger(choice, notes, shard)
     versions = [rules_version(), choice.version]
     texts = notes["text"].fill_null("")
@@ -84,7 +88,7 @@ def _tag_shard(choice: TaggerChoice, trained: Tagger | None, pair: tuple[Path, P
     wanted = wanted.append_column("tagger", pa.array(versions).take(for_trained.astype(np.int8)))
     hashes = [blake2b(text.as_buffer(), digest_size=16).hexdigest() for text in texts]
     wanted = wanted.append_column("text_hash", pa.array(hashes, pa.string()))
-    cached = pq.read_table(cache_file, schema=CACHE) if cache_file.exists() else CACHE.empty_table()
+    cached = _read(cache_file) if cache_file.exists() else CACHE.empty_table()
     is_new = pc.invert(pc.is_in(_key(wanted), _key(cached))).to_numpy()
     if trained is None and (is_new & for_trained).any():
         return None
@@ -100,14 +104,14 @@ def _tag_shard(choice: TaggerChoice, trained: Tagger | None, pair: tuple[Path, P
         cached = pa.concat_tables(part.cast(CACHE) for part in parts)
         _replace(cache_file, cached)
     facts = cached["facts"].take(pc.index_in(_key(wanted), _key(cached))).combine_chunks()
-    pq.write_table(as_timeline(notes, facts), shard / "phenotypes.parquet")
+    shards.write(shard, "phenotypes", as_timeline(notes, facts))
     return Tagged(len(notes), int(is_new.sum()))
 
 
 def _for_trained_tagger(choice: TaggerChoice, notes: pa.Table, shard: Path) -> np.ndarray:
     if choice.checkpoint is None or choice.reads_real_notes:
         return np.full(len(notes), choice.checkpoint is not None)
-    simulated = pq.read_table(shard / "patients.parquet").filter(pc.field("simulated"))
+    simulated = shards.read(shard, "patients").filter(pc.field("simulated"))
     return pc.is_in(patient_key(notes), patient_key(simulated)).to_numpy()
 
 
@@ -115,28 +119,39 @@ def _key(table: pa.Table) -> pa.ChunkedArray:
     return joined(patient_key(table), table["tagger"], table["text_hash"])
 
 
-def _cache_files(workspace: Workspace, engines: Engines, shards: int) -> list[Path]:
+def _cache_files(workspace: Workspace, engines: Engines, count: int) -> list[Path]:
     folder = workspace.table("phenotypes")
-    folder.mkdir(parents=True, exist_ok=True)
     marker = folder / "format.json"
     if not marker.exists():
-        write_whole(marker, json.dumps({"format_version": FORMAT_VERSION}))
+        storage.write_whole(marker, json.dumps({"format_version": FORMAT_VERSION}))
     require_format("The phenotype cache", json.loads(marker.read_text())["format_version"], FORMAT_VERSION)
-    files = [folder / f"{number}-of-{shards}.parquet" for number in range(shards)]
+    files = [folder / f"{number}-of-{count}.parquet" for number in range(count)]
     present = sorted(folder.glob("*.parquet"))
     if files and (stale := set(present) - set(files)):
-        dealt = engines.spark.parallelize(present, len(present)).flatMap(partial(_deal, shards))
-        dealt.groupByKey(shards).foreach(lambda share: _replace(files[share[0]], pa.concat_tables(share[1])))
+        dealt = engines.spark.parallelize(present, len(present)).flatMap(partial(_deal, count))
+        dealt.groupByKey(count).foreach(lambda share: _replace(files[share[0]], pa.concat_tables(share[1])))
         for file in stale:
             file.unlink()
     return files
 
 
-def _deal(shards: int, file: Path) -> Iterator[tuple[int, pa.Table]]:
-    return split_by(pq.read_table(file, schema=CACHE), "patient_id", shards)
+def _deal(count: int, file: Path) -> Iterator[tuple[int, pa.Table]]:
+    return split_by(_read(file), "patient_id", count)
+
+
+def _read(file: Path) -> pa.Table:
+    return storage.read_parquet(file).cast(CACHE)
 
 
 def _replace(file: Path, table: pa.Table) -> None:
-    draft = file.with_name(f"{secrets.token_hex(8)}.draft")
-    pq.write_table(table, draft, write_statistics=False)
-    draft.replace(file)
+    # An export holds no run lock, so a night that starts beside it may take its draft for an abandoned one.
+    try:
+        storage.write_parquet(file, table, durable=True)
+    except FileNotFoundError:
+        storage.write_parquet(file, table, durable=True)
+
+
+def remove_drafts(workspace: Workspace) -> None:
+    """What killed workers were writing. The caller holds the run lock."""
+    for draft in workspace.table("phenotypes").glob("*.draft"):
+        draft.unlink(missing_ok=True)

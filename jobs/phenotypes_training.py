@@ -9,6 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oncorisk.core import storage
 from oncorisk.core.records import Origin
 from oncorisk.core.settings.phenotypes import PhenotypeSettings
 from oncorisk.jobs import shards, timelines
@@ -21,6 +22,7 @@ from oncorisk.models.phenotypes.recipe import site
 from oncorisk.models.phenotypes.recipe.site import Case, Validation
 from oncorisk.serving.phenotypes import CONCEPT_OF, FEATURE_VERSION
 from oncorisk.warehouse.registry import Manifest, Registered, Registry
+from oncorisk.warehouse.scratch import subfolder
 from oncorisk.warehouse.workspace import Workspace
 
 # Her first notes hold her pathology; later ones mostly repeat it.
@@ -31,7 +33,9 @@ _FIELD_OF = {CONCEPT_OF.get(field, field): field for field in FIELDS}
 def train(workspace: Workspace, engines: Engines) -> Registered:
     cases, synthetic = _sample(workspace, engines)
     training, held_out = site.split(cases)
-    work = partial(_train, workspace.settings.phenotypes, engines.cores, training, held_out)
+    work = partial(
+        _train, workspace.settings.phenotypes, workspace.settings.engines.cores, training, held_out
+    )
     return _register(workspace, engines, work, f"Training a tagger on {len(training):,} patients", synthetic)
 
 
@@ -39,7 +43,7 @@ def adopt(workspace: Workspace, engines: Engines, checkpoint: str) -> Registered
     """Register a tagger that was made elsewhere. It faces the same check."""
     from oncorisk.models.phenotypes.checkpoints import locate
 
-    source = locate(checkpoint).resolve()
+    source = engines.shared(locate(checkpoint).resolve())
     cases, synthetic = _sample(workspace, engines)
     return _register(workspace, engines, partial(_copy, source, cases), "Validating the tagger", synthetic)
 
@@ -49,8 +53,9 @@ def _register(
 ) -> Registered:
     registry = Registry(workspace.models)
     with registry.draft(MODEL) as folder:
-        with stage(label):
-            (validation,) = engines.spread(work, [folder])
+        with stage(label), subfolder(engines.scratch) as shared:
+            (validation,) = engines.spread(partial(_fill, work), [shared])
+            storage.copy_tree(shared, folder, link=True)
         validation.save(folder)
         model = registry.register(MODEL, folder, Manifest(FEATURE_VERSION, synthetic, validation.headline))
     say(f"{MODEL} {model.version}{' (simulated notes)' if synthetic else ''}: {validation.headline}.")
@@ -60,6 +65,11 @@ def _register(
         registry.promote(model)
         say("It is in service.")
     return model
+
+
+def _fill(work: Callable[[Path], Validation], shared: Path) -> Validation:
+    with storage.filling(shared) as folder:
+        return work(folder)
 
 
 def _train(
@@ -82,7 +92,7 @@ def _train(
 def _copy(source: Path, cases: Sequence[Case], folder: Path) -> Validation:
     from oncorisk.models.phenotypes.bert import BertTagger
 
-    tagger = BertTagger.load(source)
+    tagger = storage.loaded(source, BertTagger.load)
     tagger.checkpoint.save(folder)
     return site.validate(tagger, cases)
 

@@ -23,3 +23,8 @@ def require_java() -> int:
             "install it with `sudo apt install default-jre-headless` or `brew install openjdk@17`."
         )
     return int(found[1])
+
+
+def is_submitted() -> bool:
+    """Whether `spark-submit` started this process, and so has started and configured Spark's JVM."""
+    return "PYSPARK_GATEWAY_PORT" in os.environ

@@ -4,6 +4,7 @@ from functools import partial
 
 import pyarrow as pa
 
+from oncorisk.core import storage
 from oncorisk.core.errors import InputError
 from oncorisk.jobs.engines import Engines
 from oncorisk.jobs.examples import collect
@@ -67,4 +68,4 @@ def _objection(
 
 def _results(past: pa.Table, model: Registered) -> pa.Table:
     entry = TRAINABLE[model.name]
-    return hindsight.results(entry, entry.code.load(model.folder), past)
+    return hindsight.results(entry, storage.loaded(model.folder, entry.code.load), past)

@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 from functools import partial
 from math import ceil
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,6 +12,7 @@ import pyarrow.compute as pc
 from oncorisk.features.changes import names_in
 from oncorisk.jobs import gates, shards, timelines
 from oncorisk.jobs.engines import Engines
+from oncorisk.jobs.logs import name_run
 from oncorisk.jobs.progress import say
 from oncorisk.jobs.score import Options, models_used, score, write_history
 from oncorisk.jobs.scoring_steps import Night, Tally, results_of
@@ -23,18 +23,31 @@ from oncorisk.serving.scoring import Scorer
 from oncorisk.warehouse.compaction import compact_history
 from oncorisk.warehouse.history import rescorings_of
 from oncorisk.warehouse.records import Records
+from oncorisk.warehouse.scratch import subfolder
 from oncorisk.warehouse.sql import Run, Warehouse
 from oncorisk.warehouse.sql.amending import amend
 from oncorisk.warehouse.workspace import Workspace
 
 _PATIENTS_WORTH_A_TASK = 1000
 # A stream and a night often run with other values of these, and none of them changes a score or a task.
-_PLUMBING = ("engines", "gates", "ingest", "kafka", "pull", "push", "stream", "warehouse", "web")
+_PLUMBING = (
+    "engines",
+    "gates",
+    "ingest",
+    "kafka",
+    "operations",
+    "pull",
+    "push",
+    "retention",
+    "stream",
+    "warehouse",
+    "web",
+)
 
 
 def catch_up(workspace: Workspace, engines: Engines, options: Options) -> None:
     """Make the live run what a night would publish now. The caller holds `between_runs`."""
-    with Warehouse.open(workspace) as warehouse, TemporaryDirectory(dir=engines.scratch) as scratch:
+    with Warehouse.open(workspace) as warehouse, subfolder(engines.scratch) as scratch:
         live = warehouse.latest_run()
         if live and live.records_version == Records(workspace).version:
             return
@@ -43,18 +56,18 @@ def catch_up(workspace: Workspace, engines: Engines, options: Options) -> None:
             engines,
             models=options.models,
             allow_synthetic=options.allow_synthetic,
-            scratch=Path(scratch),
+            scratch=scratch,
         )
         cut = built.cut(workspace)
         if live and cut.as_of < live.as_of:  # a run for that day would be back-dated, and never seen
             cut, options = replace(cut, as_of=live.as_of), replace(options, as_of=live.as_of)
         if live:
-            night = Night(rescorings_of(live.run_id), cut, options.scorers(workspace)[0], Scorer())
+            night = Night(rescorings_of(live.run_id), cut, options.scorers(workspace, engines)[0], Scorer())
             if _others_stand(live, built, night):
                 gates.check(gates.measure(built, live, None, streaming=True), live, workspace.settings.gates)
                 _rescore(workspace, engines, warehouse, live, built, night)
                 return
-        score(workspace, engines, options, scratch=Path(scratch), streaming=True)
+        score(workspace, engines, options, scratch=scratch, streaming=True)
 
 
 def _others_stand(live: Run, built: Built, night: Night) -> bool:
@@ -73,6 +86,7 @@ def _others_stand(live: Run, built: Built, night: Night) -> bool:
 def _rescore(
     workspace: Workspace, engines: Engines, warehouse: Warehouse, live: Run, built: Built, night: Night
 ) -> None:
+    name_run(live.run_id)
     by_shard = {shard: _touched(shard, live.records_version) for shard in built.shards}
     touched = pa.concat_tables(by_shard.values())
     folders = [shard for shard, rows in by_shard.items() if len(rows)]
@@ -105,7 +119,6 @@ def _score_touched(night: Night, since_version: int, folders: list[Path]) -> Tal
     """Gather some shards' touched patients into a shard of their own, and give it a night."""
     touched = {name for shard in folders for name in names_in(_touched(shard, since_version), "patient_id")}
     small = folders[0] / "touched"
-    small.mkdir()
     for name in ("patients", "timeline", "phenotypes"):
         tables = (shards.read(shard, name) for shard in folders)
         shards.write(

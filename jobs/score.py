@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oncorisk.core import storage
 from oncorisk.core.errors import UsageError
 from oncorisk.features.columns import with_columns
-from oncorisk.jobs import gates, shards, timelines
+from oncorisk.jobs import gates, phenotypes, retention, shards, timelines
 from oncorisk.jobs.engines import Engines
+from oncorisk.jobs.logs import name_run
 from oncorisk.jobs.monitoring import monitor
 from oncorisk.jobs.progress import stage
 from oncorisk.jobs.scoring_steps import Night, Tally, results_of
@@ -22,7 +24,7 @@ from oncorisk.jobs.summary import tell_night
 from oncorisk.serving.catalog import CATALOG, in_service, in_shadow
 from oncorisk.serving.scoring import Scorer
 from oncorisk.warehouse import history
-from oncorisk.warehouse.registry import Registry
+from oncorisk.warehouse.registry import Registered, Registry
 from oncorisk.warehouse.sql import Run, Warehouse
 from oncorisk.warehouse.workspace import Workspace
 
@@ -34,14 +36,20 @@ class Options:
     allow_synthetic: bool = False
     accept_changes: bool = False
 
-    def scorers(self, workspace: Workspace) -> tuple[Scorer, Scorer]:
-        """The models in service, and those in shadow."""
-        if self.models and not self.models.is_dir():
-            raise UsageError(f"--models {self.models} is not a folder. Name a workspace's `models` folder.")
-        registry = Registry((self.models or workspace.models).resolve())
-        return Scorer(in_service(registry), self.allow_synthetic), Scorer(
-            in_shadow(registry), self.allow_synthetic
-        )
+    def scorers(self, workspace: Workspace, engines: Engines | None = None) -> tuple[Scorer, Scorer]:
+        """The models in service, and those in shadow. With `engines`, in a place that its workers see."""
+        folder = storage.locate(self.models or workspace.models)
+        if self.models and not folder.is_dir():
+            raise UsageError(f"--models {folder} is not a folder. Name a workspace's `models` folder.")
+
+        def scorer(models: dict[str, Registered]) -> Scorer:
+            if engines:
+                models = {
+                    name: replace(each, folder=engines.shared(each.folder)) for name, each in models.items()
+                }
+            return Scorer(models, self.allow_synthetic)
+
+        return scorer(in_service(Registry(folder))), scorer(in_shadow(Registry(folder)))
 
 
 def score(
@@ -54,7 +62,8 @@ def score(
     streaming: bool = False,
 ) -> Run:
     """The caller holds the run lock. `presented` counts tonight's files, those already loaded among them."""
-    started, scorers = datetime.now(UTC), options.scorers(workspace)
+    started, scorers = datetime.now(UTC), options.scorers(workspace, engines)
+    phenotypes.remove_drafts(workspace)
     with Warehouse.open(workspace) as warehouse:
         built = timelines.build(
             workspace,
@@ -66,6 +75,7 @@ def score(
         night = Night(
             f"{started:%Y%m%dT%H%M%S}-{secrets.token_hex(3)}", built.cut(workspace, options.as_of), *scorers
         )
+        name_run(night.run_id)
         last_good = warehouse.latest_run()
         figures = gates.measure(built, last_good, presented, streaming=streaming)
         if not options.accept_changes:
@@ -79,10 +89,11 @@ def score(
             night.scorer.models, summary, summary.pop("latest"), results, last_good
         )
         run = _describe(built, night, started, summary | {"gates": figures.to_json()})
-        with stage("Publishing"):
+        with stage("Publishing"), retention.unfinished(workspace, run.run_id):
             write_history(workspace, night, results)
             publication = warehouse.publish(run, results)
         tell_night(run, publication, warehouse.task_counts(), workspace.settings)
+        retention.apply(workspace, warehouse)
     return run
 
 

@@ -1,26 +1,27 @@
 """A shard is a folder of Parquet tables about some of the cohort. Workers read and write their own."""
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from oncorisk.core import storage
 from oncorisk.core.settings import Settings
 from oncorisk.features.chart import Chart
 from oncorisk.features.cut import Administrations, cut_charts
 
 
 def write(shard: Path, name: str, table: pa.Table) -> None:
-    pq.write_table(table, shard / f"{name}.parquet", compression="lz4", write_statistics=False)
+    """Replace the table whole, so that a task can be run again and the kept timelines' links are safe."""
+    storage.write_parquet(shard / f"{name}.parquet", table)
 
 
-def read(shard: Path, name: str) -> pa.Table:
-    return pq.ParquetFile(shard / f"{name}.parquet").read()
+def read(shard: Path, name: str, columns: Sequence[str] | None = None) -> pa.Table:
+    return storage.read_parquet(shard / f"{name}.parquet", columns)
 
 
 def read_timeline(shard: Path) -> pa.Table:

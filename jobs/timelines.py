@@ -1,20 +1,18 @@
 """The cohort's timelines: resolved on Spark, with notes read, then kept and updated as records arrive."""
 
 import hashlib
-import os
-import shutil
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import mkdtemp
 from typing import TYPE_CHECKING
 
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oncorisk.core import storage
 from oncorisk.core.codes import CodeMap
 from oncorisk.core.errors import UsageError
 from oncorisk.core.records import RECORDS, Kind
@@ -25,8 +23,9 @@ from oncorisk.jobs.progress import stage
 from oncorisk.jobs.shards import Cut
 from oncorisk.jobs.spreading import quietly_on_spark
 from oncorisk.serving.phenotypes import TaggerChoice
-from oncorisk.warehouse.locks import reading_lock
+from oncorisk.warehouse.locks import confirm, reading_lock, timelines_lock
 from oncorisk.warehouse.records import DataFile, Records, read_file
+from oncorisk.warehouse.scratch import new_folder
 from oncorisk.warehouse.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -37,6 +36,7 @@ FORMAT_VERSION = 2
 # An update may hold this many shards' worth of rows, and let the shards grow as much.
 _SLACK = 2
 _FEW_ROWS = 50_000
+_CONTENTS = "contents.json"  # written last and deleted first, so a folder that has it is whole
 _ARRIVAL = ["kind", "id", "delivery"]
 
 
@@ -79,7 +79,7 @@ def build(
         if records.version is None:
             raise UsageError(f"{workspace.root} holds no records yet. Load some with `oncorisk ingest PATH`.")
         tagger = choose_tagger(workspace, models=models or workspace.models, allow_synthetic=allow_synthetic)
-        folder = Path(mkdtemp(dir=scratch or engines.scratch), "timelines")
+        folder = new_folder(scratch or engines.scratch) / "timelines"
         return _Builder(workspace, engines, records, codes, tagger, folder, everyone).build()
 
 
@@ -100,16 +100,16 @@ class _Builder:
         self.files = [*self.records.files(Kind.ENTITY), *self.records.files(Kind.FACT)]
         self.rows = sum(file.rows for file in self.files)
         kept = self._kept_folder()
-        before = None if self.everyone else _borrow(kept, folder)
+        before = None if self.everyone else _borrow(self.workspace, kept, folder)
         contents = before
         if not contents or contents.version != now:
             updated = before and self._update(before)
             fully_built = before.fully_built if before and updated else now
             contents = _Contents(now, fully_built, self.rows, {file.path.name for file in self.files})
-            _write_anew(folder / "overview.json", (updated or self._build_all()).to_json().encode())
-            _write_anew(folder / "contents.json", msgspec.json.encode(contents))
+            storage.write_whole(folder / "overview.json", (updated or self._build_all()).to_json())
+            storage.write_whole(folder / _CONTENTS, msgspec.json.encode(contents))
             if not self.everyone:
-                _keep(folder, kept)
+                _keep(self.workspace, folder, kept)
         return Built(
             self._shards(),
             self._overview(),
@@ -134,7 +134,7 @@ class _Builder:
     def _build_all(self) -> Overview:
         from oncorisk.jobs.resolving import resolve_on_spark
 
-        shutil.rmtree(self.folder, ignore_errors=True)
+        storage.remove(self.folder)
         shard_rows = self.workspace.settings.engines.shard_rows
         self.engines.spark  # noqa: B018  Its start has a progress line of its own.
         with stage("Building timelines"):
@@ -195,28 +195,28 @@ def _snapshots(records: Records) -> dict[tuple[str, str], int]:
     return dict(sorted({(row["source"], row["type"]): row["delivery"] for row in rows}.items()))
 
 
-def _write_anew(path: Path, content: bytes) -> None:
-    path.unlink(missing_ok=True)  # it may be a hard link to what others are reading
-    path.write_bytes(content)
+def _borrow(workspace: Workspace, kept: Path, folder: Path) -> _Contents | None:
+    """A copy that another command's clean-up cannot take away."""
+    with timelines_lock(workspace, replacing=False):
+        if not (kept / _CONTENTS).exists():
+            return None
+        storage.copy_tree(kept, folder, link=True)
+    return msgspec.json.decode((folder / _CONTENTS).read_bytes(), type=_Contents)
 
 
-def _borrow(kept: Path, folder: Path) -> _Contents | None:
-    """Hard links give this command a copy that another's clean-up cannot take away."""
-    with suppress(OSError):
-        # Were another folder moved in meanwhile, the copy would be a mixture of the two.
-        contents = (kept / "contents.json").read_bytes()
-        shutil.copytree(kept, folder, copy_function=os.link)
-        if contents == (kept / "contents.json").read_bytes():
-            return msgspec.json.decode(contents, type=_Contents)
-    return None
+def _keep(workspace: Workspace, folder: Path, kept: Path) -> None:
+    with timelines_lock(workspace, replacing=True):
+        _remove_kept(workspace)
+        storage.copy_tree(folder, kept, link=True, last=_CONTENTS)
 
 
-def _keep(folder: Path, kept: Path) -> None:
-    """Replace what was kept. Folders are moved in and out whole, so nobody borrows half of one."""
-    kept.parent.mkdir(parents=True, exist_ok=True)
-    # Keeping is only a saving: another command may have got there first, or the disk may have no hard links.
-    with suppress(OSError):
-        copy = shutil.copytree(folder, folder.with_name("copy"), copy_function=os.link)
-        for outdated in list(kept.parent.iterdir()):
-            outdated.rename(folder.with_name(outdated.name))
-        copy.rename(kept)
+def erase(workspace: Workspace) -> None:
+    with timelines_lock(workspace, replacing=True):
+        _remove_kept(workspace)
+
+
+def _remove_kept(workspace: Workspace) -> None:
+    confirm()
+    for contents in list(workspace.table("timelines").glob(f"*/{_CONTENTS}")):
+        contents.unlink()
+    storage.remove(workspace.table("timelines"))

@@ -3,7 +3,6 @@
 The steps are the full build's, applied to every version of those patients' records.
 """
 
-import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -12,8 +11,8 @@ from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.dataset as ds
 
+from oncorisk.core import storage
 from oncorisk.core.records import RECORDS, Kind
 from oncorisk.features import changes
 from oncorisk.features.changes import Names, as_array, names_in
@@ -41,7 +40,7 @@ class TooMuchChangedError(Exception):
 
 @dataclass(frozen=True)
 class Update:
-    resolver: Resolver  # its folder holds hard links to the kept timelines, so no file is written in place
+    resolver: Resolver
     records: Records
     spread: Spread
     most_rows: int
@@ -54,8 +53,8 @@ class Update:
         old_merges = shards.read(resolver.folder, "merges")
         before, after = self._update_directory(set(entities["id"].to_pylist()), old_folder)
         merges = find_merges(resolver.directory) if len(entities) else old_merges
-        _replace(resolver.folder, "merges", merges)
-        old, new = (Directory(ds.dataset(old_folder)), old_merges), (resolver.directory, merges)
+        shards.write(resolver.folder, "merges", merges)
+        old, new = (Directory(storage.dataset(old_folder)), old_merges), (resolver.directory, merges)
 
         new_ids = pc.unique(arrived.filter(pc.field("kind") == Kind.FACT.value)["id"])
         targets = changes.changed_targets(before, after, resolver.directory)
@@ -83,19 +82,21 @@ class Update:
     def _update_directory(self, ids: set[str], old: Path) -> tuple[pa.Table, pa.Table]:
         """Replace these entities' entries, and return the old and the new ones."""
         folder = self.resolver.folder / "directory"
-        shutil.copytree(folder, old, copy_function=lambda source, to: Path(to).hardlink_to(source))
+        storage.copy_tree(folder, old, link=True)
         wanted = as_array(ids)
         if not ids:
             return (self.resolver.directory.entries.schema.empty_table(),) * 2
         after = current_entities(self._versions(Kind.ENTITY, wanted), self.resolver.snapshots)
-        names = [str(number) for number in range(len(list(folder.iterdir())))]
+        names = [str(number) for number in range(len(list(folder.glob("*.parquet"))))]
         shares = dict(split_by(after, "id", len(names)))
         before = [after.slice(0, 0)]
         for number, share in shares.items():
             entries = shards.read(folder, names[number])
             outdated = pc.is_in(entries["id"], wanted)
             before.append(entries.filter(outdated))
-            _replace(folder, names[number], pa.concat_tables([entries.filter(pc.invert(outdated)), share]))
+            shards.write(
+                folder, names[number], pa.concat_tables([entries.filter(pc.invert(outdated)), share])
+            )
         return pa.concat_tables(before), after
 
     def _versions_about(self, subjects: Names) -> pa.Table:
@@ -157,6 +158,7 @@ def _deal(built: Timelines, fresh: list[Path]) -> None:
 
 
 def _patch(resolver: Resolver, task: tuple[Path, Path, pa.Table]) -> None:
+    """Exchanging the same patients again changes nothing, so a task that was cut short can be repeated."""
     shard, fresh, rebuilt = task
     touched = names_in(rebuilt, "patient_id")
 
@@ -168,12 +170,6 @@ def _patch(resolver: Resolver, task: tuple[Path, Path, pa.Table]) -> None:
         for name in (*TABLES, "phenotypes")
     }
     tables["rebuilt"] = exchanged(read_rebuilt(shard), rebuilt)
-    shutil.rmtree(shard)
     resolver.store(shard, Timelines(*(tables.pop(name) for name in TABLES)))
     for name, table in tables.items():
         shards.write(shard, name, table)
-
-
-def _replace(folder: Path, name: str, table: pa.Table) -> None:
-    (folder / f"{name}.parquet").unlink()
-    shards.write(folder, name, table)

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from oncorisk.core import storage
 from oncorisk.warehouse.workspace import require_format
 
 if TYPE_CHECKING:
@@ -23,6 +24,19 @@ def open_delta(folder: Path, what: str, supported: int, version: int | None = No
         return None
     from deltalake import DeltaTable  # workers read and write plain Parquet, and need not load it
 
-    table = DeltaTable(folder, version=version)
+    with storage.explained(folder):
+        table = DeltaTable(str(folder), version=version, storage_options=storage.delta_options(folder))
     require_format(what, int(table.metadata().description.rpartition(" ")[2]), supported)
     return table
+
+
+def log_entry(folder: Path, version: int) -> Path:
+    return folder / "_delta_log" / f"{version:020}.json"
+
+
+def make_commit_durable(folder: Path, version: int) -> None:
+    """deltalake syncs nothing, so a power cut could leave an empty entry that stops every reader."""
+    if not storage.is_remote(folder):
+        entry = log_entry(folder, version)
+        written = (entry, entry.with_suffix(".checkpoint.parquet"), entry.with_name("_last_checkpoint"))
+        storage.make_durable(*filter(Path.exists, written))

@@ -1,6 +1,5 @@
 """Keyed hashes of what `forget` erased, by which later loads know her without the workspace naming her."""
 
-import os
 import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,6 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oncorisk.core import storage
+from oncorisk.warehouse import locks
 from oncorisk.warehouse.workspace import Workspace
 
 _KEY_BYTES = 32
@@ -52,12 +53,8 @@ class Forgotten:
     def add(self, kind: Named, names: Iterable[str]) -> None:
         """The caller holds the append lock."""
         listed = np.union1d(self._listed(), self.hashes(kind, names)).astype(_HASH)
-        draft = self.path.with_suffix(".draft")
-        with draft.open("wb") as file:
-            file.write(self._key + listed.tobytes())
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self.path)
+        locks.confirm()
+        storage.write_whole(self.path, self._key + listed.tobytes())
 
     def hashes(self, kind: Named, names: Iterable[str]) -> np.ndarray:
         key, prefix = self._key, f"{self.source}\0{kind}\0"
@@ -68,8 +65,12 @@ class Forgotten:
     def _key(self) -> bytes:
         if not self.anyone:
             return secrets.token_bytes(_KEY_BYTES)
-        with self.path.open("rb") as file:
+        with storage.reading(self.path) as file:
             return file.read(_KEY_BYTES)
 
     def _listed(self) -> np.ndarray:
-        return np.fromfile(self.path, _HASH, offset=_KEY_BYTES) if self.anyone else np.empty(0, _HASH)
+        return (
+            np.frombuffer(self.path.read_bytes(), _HASH, offset=_KEY_BYTES)
+            if self.anyone
+            else np.empty(0, _HASH)
+        )

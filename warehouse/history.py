@@ -1,6 +1,5 @@
 """Every run's scores, tasks and model inputs, as Delta tables partitioned by run."""
 
-import shutil
 from collections.abc import Iterable
 from itertools import chain
 
@@ -8,7 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from deltalake import DeltaTable, write_deltalake
 
-from oncorisk.warehouse.delta import PROPERTIES, description, open_delta
+from oncorisk.core import storage
+from oncorisk.warehouse import locks
+from oncorisk.warehouse.delta import PROPERTIES, description, make_commit_durable, open_delta
 from oncorisk.warehouse.workspace import Workspace
 
 FORMAT_VERSION = 1
@@ -19,15 +20,21 @@ def append(workspace: Workspace, name: str, parts: Iterable[pa.Table]) -> None:
     batches = (batch for part in parts for batch in part.to_batches() if len(batch))
     if (first := next(batches, None)) is None:
         return
-    write_deltalake(
-        open_table(workspace, name) or workspace.table("history") / name,
-        pa.RecordBatchReader.from_batches(first.schema, chain([first], batches)),
-        mode="append",
-        schema_mode="merge",
-        partition_by="run_id",
-        description=description("history", FORMAT_VERSION),
-        configuration=PROPERTIES,
-    )
+    folder, table = workspace.table("history") / name, open_table(workspace, name)
+    locks.confirm()
+    with storage.explained(folder):
+        write_deltalake(
+            table or str(folder),
+            pa.RecordBatchReader.from_batches(first.schema, chain([first], batches)),
+            mode="append",
+            schema_mode="merge",
+            partition_by="run_id",
+            description=description("history", FORMAT_VERSION),
+            configuration=PROPERTIES,
+            storage_options=None if table else storage.delta_options(folder),
+        )
+    storage.make_durable(folder / f"run_id={first['run_id'][0]}")
+    make_commit_durable(folder, table.version() if table else 0)
 
 
 def read(workspace: Workspace, name: str, run_id: str, where: pc.Expression | None = None) -> pa.Table | None:
@@ -52,8 +59,9 @@ def erase(workspace: Workspace, source: str, patient_ids: Iterable[str]) -> None
     hers = (pc.field("source") == source) & pc.field("patient_id").isin(list(patient_ids))
     for name in names(workspace):
         if (table := open_table(workspace, name)) is None:
-            shutil.rmtree(workspace.table("history") / name)  # a first write that never committed
+            storage.remove(workspace.table("history") / name)  # a first write that never committed
             continue
+        locks.confirm()
         rows = table.to_pyarrow_dataset()
         for run_id in pc.unique(rows.to_table(["run_id"], hers)["run_id"]).to_pylist():
             others = rows.scanner(filter=(pc.field("run_id") == run_id) & ~hers).to_reader()

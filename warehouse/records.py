@@ -1,22 +1,23 @@
 """The append-only Delta table of record versions, quarantine rows, receipts and snapshots."""
 
 import json
-import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from oncorisk.core import storage
 from oncorisk.core.errors import OncoriskError
 from oncorisk.core.records import RECORDS, Kind
-from oncorisk.warehouse.delta import PROPERTIES, description, open_delta
+from oncorisk.warehouse import locks
+from oncorisk.warehouse.delta import PROPERTIES, description, log_entry, make_commit_durable, open_delta
 from oncorisk.warehouse.workspace import Workspace
 
 FORMAT_VERSION = 1
@@ -37,7 +38,8 @@ class Records:
 
     def __init__(self, workspace: Workspace, version: int | None = None) -> None:
         self.folder = workspace.table("records")
-        self._table = open_delta(self.folder, "The records table", FORMAT_VERSION, version)
+        self._table = self._open(version)
+        self._committing: set[Path] = set()
 
     @property
     def version(self) -> int | None:
@@ -67,15 +69,18 @@ class Records:
         try:
             yield appender
         finally:
-            if not (self.folder / "_delta_log" / f"{appender.delivery - 1:020}.json").exists():
-                appender.discard()
+            with suppress(OncoriskError):  # the next delivery, or a vacuum, will do it
+                committed = log_entry(self.folder, appender.delivery - 1).exists()
+                # Even then there may be others: a lost worker's task leaves its file and is run again.
+                appender.discard(keep=self._committing if committed else ())
 
     def commit(self, files: Iterable[DataFile], *, replacing: Iterable[DataFile] = ()) -> None:
         """Make an appender's files visible, all at once, and move to the new version."""
-        from deltalake import DeltaTable, Schema
+        from deltalake import CommitProperties, Schema
         from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 
-        now = int(time.time() * 1000)
+        files, now = list(files), int(time.time() * 1000)
+        self._committing |= {file.path for file in files}
         added = [
             AddAction(
                 self._name(file),
@@ -92,36 +97,59 @@ class Records:
             for file in replacing
         ]
         schema = Schema.from_arrow(RECORDS)
-        if self._table is None:
-            create_table_with_add_actions(
-                str(self.folder),
-                schema,
-                added,
-                partition_by=["kind"],
-                description=description("records", FORMAT_VERSION),
-                configuration=PROPERTIES,
-            )
-        else:
-            self._table.create_write_transaction([*removed, *added], "append", schema, partition_by=["kind"])
-        self._table = DeltaTable(self.folder)
+        locks.confirm()
+        with storage.explained(self.folder):
+            if self._table is None:
+                create_table_with_add_actions(
+                    str(self.folder),
+                    schema,
+                    added,
+                    partition_by=["kind"],
+                    description=description("records", FORMAT_VERSION),
+                    configuration=PROPERTIES,
+                    storage_options=storage.delta_options(self.folder),
+                )
+            else:
+                # Opened again for a role's keys, which may have expired during a long load.
+                table = self._open(self.version) if storage.is_remote(self.folder) else self._table
+                table.create_write_transaction(
+                    [*removed, *added],
+                    "append",
+                    schema,
+                    partition_by=["kind"],
+                    # The rows carry this version's number, so they must not go in as a later one.
+                    commit_properties=CommitProperties(max_commit_retries=0),
+                )
+        self._table = self._open()
+        make_commit_durable(self.folder, self._table.version())
 
     def vacuum(self) -> None:
         """Delete every file that this version does not hold. The caller holds both locks."""
         current = {file.path for kind in Kind for file in self.files(kind)}
-        for path in set(self.folder.glob("kind=*/*.parquet")) - current:
-            path.unlink()
+        _delete(set(self.folder.glob("kind=*/*")) - current)
+
+    def _open(self, version: int | None = None) -> Any:
+        return open_delta(self.folder, "The records table", FORMAT_VERSION, version)
 
     def _name(self, file: DataFile) -> str:
         return file.path.relative_to(self.folder).as_posix()
 
 
-def read_file(file: DataFile, columns: Sequence[str] | None = None) -> pa.Table:
+def read_file(
+    file: DataFile, columns: Sequence[str] | None = None, *, dictionaries: Sequence[str] = ()
+) -> pa.Table:
+    """The text columns named in `dictionaries` stay dictionary-encoded."""
     names = list(columns or RECORDS.names)
-    with pq.ParquetFile(file.path) as parquet:
-        rows = parquet.read([name for name in names if name != "kind"], use_threads=False)
+    stored = [name for name in names if name != "kind"]
+    rows = storage.read_parquet(file.path, stored, use_threads=False, dictionaries=dictionaries)
     if "kind" in names:
         rows = rows.append_column("kind", pa.repeat(file.kind.value, len(rows)))
-    return rows.select(names).cast(pa.schema(map(RECORDS.field, names)))
+    encoded = pa.dictionary(pa.int32(), pa.string())
+    fields = (
+        field.with_type(encoded) if field.name in dictionaries else field
+        for field in map(RECORDS.field, names)
+    )
+    return rows.select(names).cast(pa.schema(fields))
 
 
 @dataclass(frozen=True)
@@ -153,9 +181,14 @@ class Appender:
                     partitions[kind].add(rows.drop_columns("kind"))
             return [partition.finish() for partition in partitions.values()]
 
-    def discard(self) -> None:
-        for path in self.folder.glob(f"kind=*/{self.delivery:08}-*.parquet"):
-            path.unlink()
+    def discard(self, keep: Iterable[Path] = ()) -> None:
+        _delete(set(self.folder.glob(f"kind=*/{self.delivery:08}-*")).difference(keep))
+
+
+def _delete(paths: set[Path]) -> None:
+    locks.confirm()
+    for path in paths:
+        path.unlink(missing_ok=True)
 
 
 class _Partition:
@@ -164,9 +197,9 @@ class _Partition:
     _BUFFER_BYTES = 64 << 20
 
     def __init__(self, path: Path, kind: Kind, open_files: ExitStack) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
         self._path, self._kind = path, kind
-        self._file = open_files.enter_context(path.open("xb"))
+        # A power cut must not leave the log naming a file with no content.
+        self._file = open_files.enter_context(storage.writing(path, durable=True))
         repetitive = [name for name in _STORED.names if name not in _MOSTLY_DISTINCT]
         self._writer = open_files.enter_context(
             pq.ParquetWriter(self._file, _STORED, use_dictionary=repetitive, write_statistics=False)
@@ -184,8 +217,6 @@ class _Partition:
     def finish(self) -> DataFile:
         self._flush()
         self._writer.close()
-        self._file.flush()
-        os.fsync(self._file.fileno())  # a power cut must not leave the log naming a file with no content
         return DataFile(self._path, self._kind, self._file.tell(), self._rows)
 
     def _flush(self) -> None:

@@ -1,6 +1,7 @@
-"""Trained models on disk, and which version of each is in service."""
+"""Trained models, and which version of each is in service."""
 
 import json
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -9,11 +10,15 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from oncorisk.core import storage
 from oncorisk.core.errors import UsageError
-from oncorisk.warehouse.workspace import require_format, write_whole
+from oncorisk.core.scratch import local_scratch
+from oncorisk.warehouse import locks
+from oncorisk.warehouse.workspace import require_format
 
 FORMAT_VERSION = 1
 _MANIFEST = "manifest.json"
+_VERSION = re.compile(r"\d{8}-\d{6}-[0-9a-f]{4}")
 # In a model that keeps training rows: whose they are, so that `forget` can tell.
 MEMBERS = "members.parquet"
 
@@ -51,9 +56,13 @@ class Registry:
 
     @contextmanager
     def draft(self, name: str) -> Iterator[Path]:
-        """A folder to fill and then `register`. Until then nothing sees it."""
+        """A local folder to fill and then `register`. The caller holds the run lock."""
+        self.remove_unfinished()
+        if storage.is_remote(self.root):
+            with local_scratch() as folder:
+                yield folder
+            return
         folder = self.root / name / ".draft"
-        shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         try:
             yield folder
@@ -63,8 +72,18 @@ class Registry:
     def register(self, name: str, draft: Path, manifest: Manifest) -> Registered:
         """Keep a draft as a new version. It does not enter service until it is promoted."""
         version = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
-        write_whole(draft / _MANIFEST, json.dumps({"format_version": FORMAT_VERSION} | asdict(manifest)))
-        return Registered(name, version, draft.rename(self.root / name / version), manifest)
+        (draft / _MANIFEST).write_text(json.dumps({"format_version": FORMAT_VERSION} | asdict(manifest)))
+        locks.confirm()
+        storage.copy_tree(draft, self.root / name / version, link=True, last=_MANIFEST)
+        return Registered(name, version, self.root / name / version, manifest)
+
+    def remove_unfinished(self) -> None:
+        """What a killed command was writing or deleting. A version exists while it has its manifest."""
+        for folder in list(self.root.glob("*/*")):
+            if folder.name == ".draft" or (
+                _VERSION.fullmatch(folder.name) and not (folder / _MANIFEST).exists()
+            ):
+                storage.remove(folder)
 
     def names(self) -> list[str]:
         return sorted({path.parts[-3] for path in self.root.glob(f"*/[0-9]*/{_MANIFEST}")})
@@ -86,24 +105,24 @@ class Registry:
         return Registered(name, version, folder, Manifest(**fields))
 
     def serving(self, name: str) -> Registered | None:
-        promoted = self._service(name).promoted
+        promoted = self.service(name).promoted
         return self.get(name, promoted[-1]) if promoted else None
 
     def shadowing(self, name: str) -> Registered | None:
-        version = self._service(name).shadow
+        version = self.service(name).shadow
         return self.get(name, version) if version else None
 
     def promote(self, model: Registered) -> None:
-        service = self._service(model.name)
+        service = self.service(model.name)
         earlier = [version for version in service.promoted if version != model.version]
         shadow = None if service.shadow == model.version else service.shadow
         self._save(model.name, Service([*earlier, model.version], shadow))
 
     def shadow(self, name: str, version: str | None) -> None:
-        self._save(name, replace(self._service(name), shadow=version))
+        self._save(name, replace(self.service(name), shadow=version))
 
     def roll_back(self, name: str) -> Registered:
-        service = self._service(name)
+        service = self.service(name)
         if len(service.promoted) < 2:
             raise UsageError(f"No earlier {name} model was in service, so there is none to go back to.")
         self._save(name, replace(service, promoted=service.promoted[:-1]))
@@ -111,15 +130,17 @@ class Registry:
 
     def delete(self, model: Registered) -> None:
         """If it was in service, nothing is: an older version never takes over unasked."""
-        service = self._service(model.name)
+        service = self.service(model.name)
         others = [version for version in service.promoted if version != model.version]
         promoted = [] if service.promoted[-1:] == [model.version] else others
         self._save(model.name, Service(promoted, None if service.shadow == model.version else service.shadow))
-        shutil.rmtree(model.folder)
+        (model.folder / _MANIFEST).unlink()
+        storage.remove(model.folder)
 
-    def _service(self, name: str) -> Service:
+    def service(self, name: str) -> Service:
         path = self.root / name / "service.json"
         return Service(**json.loads(path.read_text())) if path.exists() else Service()
 
     def _save(self, name: str, service: Service) -> None:
-        write_whole(self.root / name / "service.json", json.dumps(asdict(service)))
+        locks.confirm()
+        storage.write_whole(self.root / name / "service.json", json.dumps(asdict(service)))

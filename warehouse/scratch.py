@@ -1,47 +1,46 @@
 """Scratch folders. They hold patient data, so they lie inside the workspace and never outlive a command."""
 
-import fcntl
-import os
-import shutil
+import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from tempfile import mkdtemp
 
+from oncorisk.core import storage
+from oncorisk.core.errors import OncoriskError, WorkspaceBusyError
+from oncorisk.core.scratch import PREFIX, local_scratch
+from oncorisk.warehouse.locks import exclusive
 from oncorisk.warehouse.workspace import Workspace
 
-# A workspace can be made in a folder that already has a `scratch` of its own, and only ours may be wiped.
-_PREFIX = "oncorisk-"
+
+def private_scratch(workspace: Workspace) -> AbstractContextManager[Path]:
+    """Taking one also wipes those that killed commands left."""
+    return _on_s3(workspace) if storage.is_remote(workspace.root) else local_scratch(workspace.scratch)
+
+
+def new_folder(parent: Path) -> Path:
+    (folder := parent / secrets.token_hex(8)).mkdir()
+    return folder
+
+
+def subfolder(parent: Path) -> AbstractContextManager[Path]:
+    """A part of a scratch folder that is wiped sooner."""
+    return _wiped(new_folder(parent))
 
 
 @contextmanager
-def private_scratch(workspace: Workspace) -> Iterator[Path]:
-    workspace.scratch.mkdir(mode=0o700, exist_ok=True)
-    # The parent's lock keeps another command from wiping our folder before we have locked it.
-    with _locked(workspace.scratch, fcntl.LOCK_EX):
-        _wipe_abandoned(workspace)
-        folder = Path(mkdtemp(prefix=_PREFIX, dir=workspace.scratch))
-        ours = os.open(folder, os.O_RDONLY)
-        fcntl.flock(ours, fcntl.LOCK_EX)
+def _on_s3(workspace: Workspace) -> Iterator[Path]:
+    for folder in list(workspace.scratch.glob(f"{PREFIX}*")):
+        with suppress(WorkspaceBusyError), exclusive(workspace, folder.name):
+            storage.remove(folder)
+    name = PREFIX + secrets.token_hex(8)
+    with exclusive(workspace, name), _wiped(workspace.scratch / name) as folder:
+        yield folder
+
+
+@contextmanager
+def _wiped(folder: Path) -> Iterator[Path]:
     try:
         yield folder
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
-        os.close(ours)
-
-
-def _wipe_abandoned(workspace: Workspace) -> None:
-    """A folder that nobody holds was left by a command that was killed."""
-    for folder in workspace.scratch.glob(f"{_PREFIX}*"):
-        with suppress(BlockingIOError, FileNotFoundError), _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
-            shutil.rmtree(folder)
-
-
-@contextmanager
-def _locked(folder: Path, flags: int) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, flags)
-        yield
-    finally:
-        os.close(descriptor)
+        with suppress(OSError, OncoriskError):  # the next command will do it
+            storage.remove(folder)

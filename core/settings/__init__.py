@@ -13,6 +13,7 @@ from oncorisk.core.settings.cardiac import CardiacSettings
 from oncorisk.core.settings.extracts import DateSettings, ExtractSettings
 from oncorisk.core.settings.ingest import IngestSettings
 from oncorisk.core.settings.nightly import EngineSettings, GateSettings, WorklistSettings
+from oncorisk.core.settings.operations import OperationSettings, RetentionSettings
 from oncorisk.core.settings.phenotypes import PhenotypeSettings
 from oncorisk.core.settings.stream import KafkaSettings, StreamSettings
 from oncorisk.core.settings.web import WarehouseSettings, WebSettings
@@ -40,6 +41,8 @@ class Settings(BaseSettings):
     kafka: KafkaSettings = KafkaSettings()
     pull: PullSettings = PullSettings()
     push: PushSettings = PushSettings()
+    operations: OperationSettings = OperationSettings()
+    retention: RetentionSettings = RetentionSettings()
 
     @classmethod
     def settings_customise_sources(

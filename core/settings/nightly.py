@@ -1,8 +1,9 @@
 """Settings of the nightly job."""
 
 import os
+from collections.abc import Iterator
 
-from pydantic import Field
+from pydantic import Field, SecretStr, field_validator
 
 from oncorisk.core.settings.section import Section
 
@@ -15,13 +16,47 @@ class EngineSettings(Section):
     cores: int = Field(
         default_factory=_usable_cores,
         ge=1,
-        description="Cores for Spark and for Ray. All of them by default.",
+        description="Cores for a Spark and a Ray that run on this machine. All of them by default.",
     )
     shard_rows: int = Field(
         500_000,
         ge=1,
         description="Record rows that one Spark task resolves at once. It bounds a worker's memory.",
     )
+    spark_master: str | None = Field(
+        default=None,
+        pattern=r"^(spark://.+|k8s://.+|yarn)$",
+        description="A [Spark cluster](clusters.md), as `spark://host:7077`, `k8s://…` or `yarn`.",
+    )
+    spark_conf: dict[str, SecretStr] = Field(
+        default_factory=dict,
+        description="More Spark properties, which override ours. Their values are never logged or stored.",
+    )
+    ray_address: str | None = Field(
+        default=None, pattern=r"^ray://.+$", description="A Ray cluster's head, as `ray://host:10001`."
+    )
+    start_seconds: float = Field(
+        600, gt=0, description="How long to wait for a cluster's first worker before giving up."
+    )
+
+    @field_validator("spark_master", "ray_address", mode="before")
+    @classmethod
+    def _empty_is_unset(cls, address: object) -> object:
+        return address or None
+
+    @field_validator("spark_conf", mode="before")
+    @classmethod
+    def _as_properties(cls, conf: object) -> object:
+        return dict(_properties(conf)) if isinstance(conf, dict) else conf
+
+
+def _properties(table: dict, prefix: str = "") -> Iterator[tuple[str, object]]:
+    """TOML reads an unquoted `spark.executor.cores = 4` as tables within tables, and a number."""
+    for name, value in table.items():
+        if isinstance(value, dict):
+            yield from _properties(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, str(value).lower() if isinstance(value, int | float) else value
 
 
 class GateSettings(Section):

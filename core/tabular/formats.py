@@ -4,6 +4,8 @@ import gzip
 import re
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from io import TextIOWrapper
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
@@ -15,6 +17,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from python_calamine import CalamineWorkbook
 
+from oncorisk.core import storage
 from oncorisk.core.tabular import layout as layouts
 from oncorisk.core.tabular.cells import EITHER_WAY, decimal_mark
 from oncorisk.core.tabular.layout import HEAD_ROWS, Layout, Row, find_layout
@@ -70,15 +73,21 @@ class Delimited:
         # Arrow does not see a quote that follows a space.
         self._padded = f"{self._separator} " in lines[self.layout.header.line - 1]
 
-    def _text(self) -> TextIO:
-        return (gzip.open if self._gzipped else open)(self._path, "rt", encoding="utf-8-sig", newline="")
+    @contextmanager
+    def _text(self) -> Iterator[TextIO]:
+        with storage.reading(self._path) as file:
+            content = gzip.GzipFile(fileobj=file) if self._gzipped else file
+            yield TextIOWrapper(content, encoding="utf-8-sig", newline="")
 
     def chunks(self, positions: list[int]) -> Iterator[Chunk]:
         if self._padded:
             with self._text() as text:
                 yield from _chunks_of_rows(layouts.split_rows(text, self._separator), self.layout, positions)
         else:
-            with pa.input_stream(self._path, "gzip" if self._gzipped else None) as stream:
+            with (
+                storage.for_arrow(self._path) as file,
+                pa.input_stream(file, "gzip" if self._gzipped else None) as stream,
+            ):
                 yield from self._arrow_chunks(stream, positions)
 
     def _arrow_chunks(self, stream: pa.NativeFile, positions: list[int]) -> Iterator[Chunk]:
@@ -176,7 +185,7 @@ class Sheet:
 
 
 def read_sheets(path: Path) -> dict[str, list[Row]]:
-    with path.open("rb") as file:
+    with storage.reading(path) as file:
         book = CalamineWorkbook.from_filelike(file)
     return {
         name: _sheet_rows(book.get_sheet_by_name(name, load_merged_cells=False)) for name in book.sheet_names
@@ -214,12 +223,13 @@ class Parquet:
 
     def __init__(self, path: Path, expect: Collection[str]) -> None:
         self._path = path
-        self._names = [field.name for field in pq.read_schema(path) if not pa.types.is_nested(field.type)]
+        with storage.for_arrow(path) as file:
+            self._names = [field.name for field in pq.read_schema(file) if not pa.types.is_nested(field.type)]
         self.layout = find_layout([Row(0, 0, [name.strip() for name in self._names])], expect, path.name)
 
     def chunks(self, positions: list[int]) -> Iterator[Chunk]:
         names, line = [self._names[at] for at in positions], 1
-        with pq.ParquetFile(self._path, pre_buffer=False) as file:
+        with storage.for_arrow(self._path) as source, pq.ParquetFile(source, pre_buffer=False) as file:
             for batch in file.iter_batches(_BATCH_ROWS, columns=names):
                 columns = [batch.column(name).cast(pa.string()) for name in names]
                 yield Chunk(columns, np.arange(line, line + len(batch)), [])

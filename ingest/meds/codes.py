@@ -7,6 +7,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from oncorisk.core import storage
 from oncorisk.core.errors import InputError
 from oncorisk.core.packaged import read_toml
 from oncorisk.core.records import Coding, Domain, Mode, join_codings
@@ -88,10 +89,13 @@ def read_metadata(paths: Iterable[Path]) -> dict[str, list[Coding]]:
     described = {}
     for path in paths:
         try:
-            names = [
-                name for name in pq.read_schema(path).names if name in ("code", "description", "parent_codes")
-            ]
-            rows = pq.read_table(path, columns=names).to_pylist()
+            with storage.for_arrow(path) as source, pq.ParquetFile(source) as file:
+                names = [
+                    name
+                    for name in file.schema_arrow.names
+                    if name in ("code", "description", "parent_codes")
+                ]
+                rows = file.read(names).to_pylist()
         except (pa.ArrowException, OSError):
             raise InputError(f"{path.name} is damaged; export it again") from None
         for row in rows:

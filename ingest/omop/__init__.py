@@ -63,7 +63,7 @@ def _input(name: str, table: Table, found: dict[str, list[Table]], settings: Set
 
 def _nearest(tables: list[Table], path: Path) -> list[Table]:
     """Several extracts may come in one ingest, each with its own lookups."""
-    shared = [len(os.path.commonpath([table.path.absolute(), path.absolute()])) for table in tables]
+    shared = [len(os.path.commonpath([str(table.path.absolute()), str(path.absolute())])) for table in tables]
     return [table for table, length in zip(tables, shared, strict=True) if length == max(shared)]
 
 

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from oncorisk.core.storage import locate
 from oncorisk.jobs.commands.nightly import Models, holding_run_lock
 
 if TYPE_CHECKING:
@@ -112,4 +113,4 @@ def explain(
     from oncorisk.warehouse.workspace import Workspace
 
     workspace = Workspace.open(context.obj)
-    job.explain(workspace, Registry(models or workspace.models), patient_id, source, run)
+    job.explain(workspace, Registry(locate(models or workspace.models)), patient_id, source, run)

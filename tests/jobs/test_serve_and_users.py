@@ -2,7 +2,7 @@ import socket
 import ssl
 import subprocess
 
-import httpx
+import httpx2
 import pytest
 from typer.testing import CliRunner
 from web_clinic import serving
@@ -43,7 +43,7 @@ def test_users_are_added_changed_and_listed(workspace):
 def test_serve_answers_on_loopback_and_stops_cleanly(workspace):
     oncorisk(workspace, "users", "add", "robot", "--role", "analyst")
     headers = {"Authorization": f"Bearer {oncorisk(workspace, 'users', 'token', 'robot')}"}
-    with serving(workspace) as url, httpx.Client(base_url=url, trust_env=False) as client:
+    with serving(workspace) as url, httpx2.Client(base_url=url, trust_env=False) as client:
         assert url.startswith("http://127.0.0.1:")
         assert [client.get("/api/worklist", headers=each).status_code for each in (headers, {})] == [200, 401]
         unnamed_proxy = client.get("/healthz", headers={"X-Forwarded-Proto": "https"})
@@ -63,8 +63,8 @@ def test_serve_speaks_tls_and_believes_a_named_proxy(workspace):
     workspace.settings_file.write_text(f'web.tls_certificate = "{certificate}"\nweb.tls_key = "{key}"')
     with serving(workspace) as url:
         trust = ssl.create_default_context(cafile=certificate)
-        assert "Secure" in httpx.get(f"{url}/sign-in", verify=trust, trust_env=False).headers["set-cookie"]
+        assert "Secure" in httpx2.get(f"{url}/sign-in", verify=trust, trust_env=False).headers["set-cookie"]
     workspace.settings_file.write_text('web.proxies = ["127.0.0.1"]')
     with serving(workspace) as url:
-        forwarded = httpx.get(f"{url}/sign-in", headers={"X-Forwarded-Proto": "https"}, trust_env=False)
+        forwarded = httpx2.get(f"{url}/sign-in", headers={"X-Forwarded-Proto": "https"}, trust_env=False)
         assert "Secure" in forwarded.headers["set-cookie"]

@@ -1,7 +1,6 @@
 """Connections and transactions, alike on SQLite and PostgreSQL."""
 
-import fcntl
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from oncorisk.core.errors import OncoriskError, UsageError
+from oncorisk.warehouse import locks
 from oncorisk.warehouse.sql.tables import FORMAT_VERSION
 from oncorisk.warehouse.workspace import Workspace, require_format
 
@@ -24,7 +24,7 @@ class Database:
     def __init__(self, workspace: Workspace) -> None:
         url = workspace.settings.warehouse.url
         self.is_sqlite = url is None
-        self._turn = workspace.root / "warehouse.lock"
+        self._workspace = workspace
         self.engine = _postgres(url.get_secret_value()) if url else _sqlite(workspace.root / "warehouse.db")
 
     def migrate(self) -> None:
@@ -34,7 +34,7 @@ class Database:
         if version < FORMAT_VERSION:
             from oncorisk.warehouse.sql.migrations import upgrade
 
-            with self._taking_turns(), self._transaction("BEGIN IMMEDIATE") as connection:
+            with locks.warehouse_lock(self._workspace), self._transaction("BEGIN IMMEDIATE") as connection:
                 upgrade(connection)
 
     @contextmanager
@@ -49,15 +49,29 @@ class Database:
     def writing(self) -> Iterator[sa.Connection]:
         """One transaction. Keep it short: SQLite has one writer at a time."""
         if self.is_sqlite:
-            with self._taking_turns(), self._transaction("BEGIN IMMEDIATE") as connection:
+            with locks.warehouse_lock(self._workspace), self._transaction("BEGIN IMMEDIATE") as connection:
                 yield connection
         else:
             with self._transaction() as connection:
                 yield connection
+                locks.confirm()
+
+    @contextmanager
+    def session(self) -> Iterator[Any]:
+        """A psycopg connection outside the pool and outside any transaction, to hold a lock on."""
+        with self._connect() as connection:
+            session: Any = connection.connection.driver_connection
+            connection.detach()
+            session.autocommit = True
+            try:
+                yield session
+            finally:
+                connection.invalidate()
+                session.close()
 
     def compact(self) -> None:
         """Rewrite the files, so that deleted rows are gone from them."""
-        with self._taking_turns(), self._connect() as connection:
+        with locks.warehouse_lock(self._workspace), self._connect() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("VACUUM")
                 if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
@@ -67,17 +81,6 @@ class Database:
                 for table in sa.inspect(connection).get_table_names():
                     name = connection.dialect.identifier_preparer.quote(table)
                     connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {name}")
-
-    def append(self, table: sa.Table, rows: Sequence[Sequence[Any]]) -> None:
-        """Add rows, which hold every column in order, by the driver's bulk path."""
-        with self.writing() as connection:
-            cursor: Any = connection.connection.cursor()
-            if self.is_sqlite:
-                cursor.executemany(f"INSERT INTO {table.name} VALUES ({','.join('?' * len(table.c))})", rows)
-            else:
-                with cursor.copy(f"COPY {table.name} FROM STDIN") as copy:
-                    for row in rows:
-                        copy.write_row(row)
 
     @contextmanager
     def _transaction(self, sqlite_begin: str = "BEGIN") -> Iterator[sa.Connection]:
@@ -93,20 +96,17 @@ class Database:
                 yield connection
         except (sa.exc.DBAPIError, self.engine.dialect.loaded_dbapi.Error) as error:
             cause = getattr(error, "orig", error)
+            kind = getattr(cause, "sqlite_errorname", type(cause).__name__)
+            if kind in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE", "DiskFull"):
+                raise WarehouseError(
+                    "The SQL warehouse's disk is full. Make room, then run the same command again."
+                ) from None
             if self.is_sqlite:
-                kind = getattr(cause, "sqlite_errorname", type(cause).__name__)
                 raise WarehouseError(f"Cannot use {self.engine.url.database}: {kind}.") from None
             raise WarehouseError(
-                f"Cannot use the PostgreSQL warehouse: {type(cause).__name__}. "
+                f"Cannot use the PostgreSQL warehouse: {kind}. "
                 "Check that the server is up, and the database, user and password in warehouse.url."
             ) from None
-
-    @contextmanager
-    def _taking_turns(self) -> Iterator[None]:
-        # SQLite's own waiting polls, and would seldom find the gap between two of a night's transactions.
-        with self._turn.open("a") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            yield
 
 
 def _version(connection: sa.Connection) -> int:
@@ -146,7 +146,8 @@ def _postgres(address: str) -> sa.Engine:
         raise UsageError("warehouse.url must look like postgresql://user:password@host/name.")
     return sa.create_engine(
         url.set(drivername="postgresql+psycopg"),
-        connect_args={"connect_timeout": 10},
+        # Without the second, a request to a machine that has vanished would wait for a quarter of an hour.
+        connect_args={"connect_timeout": 10, "tcp_user_timeout": 1000 * _PATIENCE_SECONDS},
         pool_size=_CONNECTIONS,
         max_overflow=4 * _CONNECTIONS,
         pool_pre_ping=True,

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from oncorisk.core import storage
 from oncorisk.serving.web.site import Site
 from oncorisk.warehouse.registry import Registry
 
@@ -20,7 +21,7 @@ def _read(registry: Registry, model: str, version: str) -> dict[str, Any]:
     from oncorisk.models.evaluation.card import Card
     from oncorisk.models.evaluation.exhibits import Scatter
 
-    for each in Card.load(registry.get(model, version).folder).exhibits:
+    for each in storage.loaded(registry.get(model, version).folder, Card.load).exhibits:
         if isinstance(each, Scatter):
             step = len(each.points) // _MOST_POINTS + 1
             return {

@@ -3,7 +3,7 @@ import socket
 import subprocess
 import sys
 
-import httpx
+import httpx2
 import pytest
 from web_clinic import ONCORISK, bundles_of, serving, token_for
 
@@ -42,7 +42,7 @@ def compare_with_the_night(workspace, export, modes):
         scored = set()
         with (
             serving(workspace, *options) as url,
-            httpx.Client(headers=headers, timeout=120, trust_env=False) as client,
+            httpx2.Client(headers=headers, timeout=120, trust_env=False) as client,
         ):
             assert client.post(f"{url}/api/score", content=b"{").status_code == 422
             for patient_id, bundle in bundles_of(export).items():
