@@ -11,7 +11,7 @@ from oncorisk.jobs.coefficient_files import read_coefficients, write_coefficient
 from oncorisk.jobs.progress import stage
 from oncorisk.jobs.study_engine import study_spread
 from oncorisk.jobs.study_lasso_inputs import Choices, Reading
-from oncorisk.jobs.study_tables import StudyTable
+from oncorisk.jobs.study_tables import StudyTable, make_out_folder
 from oncorisk.models.amenorrhea.imputer import Distance
 from oncorisk.models.amenorrhea.report import describe
 from oncorisk.models.amenorrhea.study import PAPER, SELECTED, Plan, Study, run_study
@@ -39,10 +39,7 @@ def study_lasso(
     published = [read_coefficients(each, data.features) for each in compare]
     if len({each.name for each in published}) < len(published):
         raise UsageError("Two --compare files have the same name, which is their model's name; rename one")
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UsageError(f"--out {out} cannot be made a folder: {error.strerror}") from None
+    make_out_folder(out)
 
     plan = Plan(seed, Distance(distance) if distance else None, published)
     # The matrix products are too small to gain from threads.

@@ -7,6 +7,7 @@ from oncorisk.core.errors import TooFewEventsError
 from oncorisk.jobs.progress import say, stage
 from oncorisk.jobs.study_predict import Yardstick, horizon_years
 from oncorisk.jobs.study_survival import Columns, SurvivalTable, read_external, read_training
+from oncorisk.jobs.study_tables import make_out_folder
 from oncorisk.models.contract import Spread
 from oncorisk.models.evaluation.card import EXTERNAL, Card
 from oncorisk.models.prognosis.card import evaluations, study_card
@@ -24,6 +25,7 @@ def study_manifold(
     years = horizon_years(columns.time, horizon)
     yardstick = Yardstick.fitting(training.table, years)
     published = [yardstick(each.table) for each in (training, external) if each and yardstick]
+    make_out_folder(out)
     with stage("Fitting and cross-validating"):
         others = external.everyone.values if external else None
         study = run_study(training.cohort, spread=spread, seed=0, external=others)

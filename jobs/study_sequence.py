@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from oncorisk.core.errors import UsageError
 from oncorisk.jobs.cardiac_study import explore, resuming, summary
 from oncorisk.jobs.progress import stage
 from oncorisk.jobs.study_events import Cohort, dataset
+from oncorisk.jobs.study_tables import make_out_folder
 from oncorisk.models.cardiac.assessment import shortfalls
 from oncorisk.models.cardiac.study.running import Study
 from oncorisk.models.contract import Spread
@@ -36,10 +36,7 @@ def study_sequence(
     data, size = dataset(training, external, keep), len(training.labels)
     rows = np.flatnonzero(~np.isnan(data.follow_up.time[:size]).all(axis=1))
     shortfalls(data, rows)
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UsageError(f"--out {out} cannot be made a folder: {error.strerror}") from None
+    make_out_folder(out)
 
     with resuming(spread, out) as resumed:
         with stage("Cross-validating"):

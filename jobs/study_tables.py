@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oncorisk.core.errors import InputError
+from oncorisk.core.errors import InputError, UsageError
 from oncorisk.core.tabular import Batch, flags, name_key, numbers, open_table, without_unknowns
 from oncorisk.jobs.progress import say
 
@@ -22,6 +22,14 @@ _WITH_UNIT = r"^(?P<number>[-+]?\d[\d.,]*)\s*(?P<unit>(?:[%°]|\pL)(?:[%/\pL]\S*
 def listed(names: str | None) -> list[str]:
     """The names in an option such as `--features age, grade`."""
     return [name.strip() for name in (names or "").split(",") if name.strip()]
+
+
+def make_out_folder(out: Path) -> None:
+    """Before the fitting, so that a bad --out costs no wait."""
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"--out {out} cannot be made a folder: {error.strerror}") from None
 
 
 class StudyTable:
