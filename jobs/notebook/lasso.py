@@ -48,7 +48,7 @@ class RepeatedLasso(ClassifierMixin, BaseEstimator):
         self.classes_, outcome = two_classes(y)
         check_consistent_length(values, outcome, sites)
         require_events(outcome, "the outcome")
-        self._used, names = np.flatnonzero(~unusable(values)), column_names(self)
+        self._used, names = np.flatnonzero(~unusable(values)).tolist(), column_names(self)
         features = [Feature(names[at], list(self._levels.get(at, ()))) for at in self._used]
         sites = np.full(len(outcome), "all") if sites is None else np.asarray(sites).astype(str)
         _require_size(features, sites)

@@ -48,7 +48,9 @@ def histories(events: pd.DataFrame, patients: pd.DataFrame) -> pd.DataFrame:
         raise ValueError("patients needs one row for each patient_id, and a prediction_day in every row.")
     names = events["variable"].astype("string").astype("category").reset_index(drop=True)
     found = long_tables.event_rows(ids.get_indexer(events["patient_id"]), names, _numbers(events["value"]))
-    found = long_tables.cut(found.assign(day=_numbers(events["day"])), days, ("events", "patients"), _warn)
+    found = long_tables.cut(
+        found.assign(day=_numbers(events["day"])), days, ("events", "the patients table"), _warn
+    )
     found = found.sort_values("row", kind="stable")
     starts = np.searchsorted(found["row"], np.arange(1, len(ids)))
     return patients[["patient_id"]].assign(
