@@ -5,11 +5,11 @@ import os
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from oncorisk.core.errors import OncoriskError
+from oncorisk.jobs import logs
 from oncorisk.jobs.commands import (
     forget,
     ingest,
@@ -26,8 +26,12 @@ from oncorisk.jobs.commands import (
     study_manifold,
     study_sequence,
     tagger,
+    upkeep,
     users,
 )
+from oncorisk.jobs.exits import exit_code_of
+
+_LOG_FORMAT = "ONCORISK_LOG_FORMAT"
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 study = typer.Typer(no_args_is_help=True, help="Repeat a paper's study on your own table.")
@@ -48,6 +52,7 @@ for module in (
     pull,
     push,
     forget,
+    upkeep,
 ):
     app.add_typer(module.app)
 app.add_typer(study, name="study")
@@ -59,9 +64,17 @@ def choose_workspace(
     workspace: Annotated[
         Path, typer.Option(envvar="ONCORISK_WORKSPACE", help="The folder of settings, tables and models.")
     ] = Path("workspace"),
+    log_format: Annotated[
+        Literal["text", "json"],
+        typer.Option(envvar=_LOG_FORMAT, callback=logs.choose_format, help="How to write the log on stderr."),
+    ] = "text",
+    debug: Annotated[
+        bool, typer.Option("--debug", help="Log the text of internal errors. It may hold patient data.")
+    ] = False,
 ) -> None:
     """Breast-cancer risk scores and a care navigator's worklist, from EHR extracts."""
     context.obj = workspace
+    logs.begin(context.invoked_subcommand, debug=debug)
 
 
 def main() -> None:
@@ -70,8 +83,6 @@ def main() -> None:
     gc.set_threshold(100_000)
     # Unwinding stops the engines and wipes their scratch, which dying on the signal would not.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        app()
-    except OncoriskError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(error.exit_code)
+    logs.gather_libraries()
+    logs.choose_format(os.environ.get(_LOG_FORMAT, "text"))  # for a command line that cannot be parsed
+    sys.exit(exit_code_of(lambda: app(standalone_mode=False)))

@@ -4,15 +4,19 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+from oncorisk.jobs import logs
+
 _listeners: list[Callable[[int, int], None]] = []
 
 
 def say(text: str) -> None:
-    console.print(text)
+    logs.write("info", "message", text)
+
+
+def warn(text: str) -> None:
+    logs.write("warning", "message", text)
 
 
 @contextmanager
@@ -25,8 +29,10 @@ def stage(label: str) -> Iterator[None]:
         TimeElapsedColumn(),
     )
     began = time.monotonic()
+    logs.write("info", "stage_started", "", stage=label)
+    hidden = logs.is_json() or not logs.console.is_terminal
     with Progress(
-        *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
+        *columns, console=logs.console, transient=True, redirect_stdout=False, disable=hidden
     ) as bars:
         bar = bars.add_task(label, total=None)
         _listeners.append(lambda done, total: bars.update(bar, completed=done, total=total))
@@ -34,7 +40,8 @@ def stage(label: str) -> Iterator[None]:
             yield
         finally:
             _listeners.pop()
-    say(f"{label} ({time.monotonic() - began:.1f} s)")
+    seconds = time.monotonic() - began
+    logs.write("info", "stage", f"{label} ({seconds:.1f} s)", stage=label, seconds=round(seconds, 2))
 
 
 def report(done: int, total: int) -> None:

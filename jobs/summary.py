@@ -1,10 +1,10 @@
 """The words that close a night, and that `status` repeats."""
 
 from collections.abc import Iterator, Mapping
-from datetime import datetime
 from typing import TYPE_CHECKING
 
 from oncorisk.core.settings import Settings
+from oncorisk.jobs.freshness import data_age_days
 from oncorisk.jobs.progress import say
 from oncorisk.warehouse.sql import Run
 
@@ -52,7 +52,7 @@ def describe_tasks(tasks: Mapping[str, int]) -> str:
 
 
 def _age(run: Run, settings: Settings) -> str:
-    days = (datetime.now(settings.timezone).date() - run.as_of).days
+    days = data_age_days(run, settings)
     return (
         "a date in the future" if days < 0 else {0: "today", 1: "1 day old"}.get(days, f"{days:,} days old")
     )

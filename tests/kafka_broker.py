@@ -53,11 +53,17 @@ class Broker:
         }
         return {f"ONCORISK_KAFKA__{name}": str(value) for name, value in settings.items()}
 
-    def send(self, topic, messages):
+    @property
+    def open_address(self):
+        return f"127.0.0.1:{self.ports[0]}"
+
+    def send(self, topic, messages, partition=None):
         from kafka import KafkaProducer
 
-        producer = KafkaProducer(bootstrap_servers=f"127.0.0.1:{self.ports[0]}", enable_idempotence=False)
-        for sent in [producer.send(topic, key=key, value=value) for key, value in messages]:
+        producer = KafkaProducer(bootstrap_servers=self.open_address, enable_idempotence=False)
+        for sent in [
+            producer.send(topic, key=key, value=value, partition=partition) for key, value in messages
+        ]:
             sent.get(60)
         producer.close()
 

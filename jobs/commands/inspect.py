@@ -29,12 +29,13 @@ def export(
 def status(
     context: typer.Context,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object, for monitoring.")] = False,
+    check: Annotated[bool, typer.Option("--check", help="Exit 3 if the worklist is stale.")] = False,
 ) -> None:
-    """Show the latest run, how old its data is, and the models in service."""
+    """Show the latest run, how fresh it and the feeds are, and the models in service."""
     from oncorisk.jobs import status as job
     from oncorisk.warehouse.workspace import Workspace
 
-    job.status(Workspace.open(context.obj), as_json=as_json)
+    job.status(Workspace.open(context.obj), as_json=as_json, check=check)
 
 
 @app.command()

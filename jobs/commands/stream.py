@@ -20,6 +20,10 @@ def stream(
         typer.Option("--kafka", metavar="TOPIC", help="Read this topic instead. It may be repeated."),
     ] = None,
     score: Annotated[bool, typer.Option("--score", help="Rescore the patients with new facts.")] = False,
+    rewind: Annotated[
+        bool,
+        typer.Option("--rewind", help="Read the topics from their earliest message, not where we stopped."),
+    ] = False,
     source: Source = None,
     strict: Strict = False,
     accept: Annotated[
@@ -31,6 +35,8 @@ def stream(
     """Load records as they arrive, until stopped."""
     if bool(folder) == bool(topics):
         raise typer.BadParameter("Name either a folder or --kafka TOPIC.")
+    if rewind and folder:
+        raise typer.BadParameter("--rewind applies only to --kafka.")
     from oncorisk.jobs.stream_signals import Signals
 
     with Signals() as signals:
@@ -45,5 +51,5 @@ def stream(
         scoring = Options(models=models, allow_synthetic=allow_synthetic_models) if score else None
         with Engines(workspace) as engines:
             loading = job.Loading(workspace, engines, source or "default", strict, accept)
-            feed = FolderFeed(loading, folder) if folder else KafkaFeed(loading, topics or [])
+            feed = FolderFeed(loading, folder) if folder else KafkaFeed(loading, topics or [], rewind=rewind)
             job.stream(workspace, engines, feed, signals, scoring)

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import threading
+from datetime import UTC, datetime
 
 import pyarrow as pa
 import pytest
@@ -16,11 +17,16 @@ from web_builders import postgres_server, postgres_url  # noqa: F401
 from oncorisk.core.errors import UsageError
 from oncorisk.core.records import Kind
 from oncorisk.core.settings.stream import KafkaSettings
+from oncorisk.core.storage import write_whole
 from oncorisk.ingest import planning
+from oncorisk.ingest.receipts import read_receipts
+from oncorisk.ingest.rows import Delivery
 from oncorisk.jobs.score import Options
 from oncorisk.jobs.stream import Loading, Rescoring
 from oncorisk.jobs.stream_folder import FolderFeed
-from oncorisk.jobs.stream_kafka import client_options, store
+from oncorisk.jobs.stream_kafka import store
+from oncorisk.jobs.stream_kafka_client import client_options, explain_failure
+from oncorisk.jobs.stream_offsets import merge_receipts, stored_offsets
 from oncorisk.warehouse import history
 from oncorisk.warehouse.compaction import compact, compact_history
 from oncorisk.warehouse.locks import between_runs, reading_lock, run_lock
@@ -203,16 +209,68 @@ def test_rescoring_amends_the_live_run_as_a_night_would(workspace, engines, turn
     assert {row["as_of"] for row in site.table("risk_scores")} == {"2024-06-02"}
 
 
-def test_a_replayed_batch_of_messages_is_stored_once(workspace, engines, spark):
+def test_a_batch_of_messages_is_stored_with_its_offsets(workspace, engines, spark):
     values = [json.dumps(ldl("a", 100), indent=2).encode(), b"\xff poison", b"", None, None]
     keys = [None, None, None, b"Observation/a", b"a"]
     messages = [("fhir", 3, n, 1000 + n, *each) for n, each in enumerate(zip(keys, values, strict=True))]
-    for _ in range(2):
-        store(Loading(workspace, engines, "default"), spark.parallelize(messages, 1), "batch-0")
+    assert stored_offsets(workspace, "kafka/ours") is None
+    store(
+        Loading(workspace, engines, "default"),
+        spark.parallelize(messages, 1),
+        "kafka/ours",
+        {"fhir": {"3": 5}},
+    )
+    assert stored_offsets(workspace, "kafka/ours") == {"fhir": {"3": 5}}
+    assert stored_offsets(workspace, "kafka/other") is None
     facts = Records(workspace).read(Kind.FACT).sort_by("version_time").to_pylist()
     assert [(row["id"], row["line"], row["removed"]) for row in facts] == [("a", 0, False), ("a", 3, True)]
     assert sorted(column(workspace, Kind.QUARANTINE, "line")) == [1, 2, 4]
     assert set(column(workspace, Kind.QUARANTINE, "file")) == {"kafka:fhir/3"}
+
+
+def test_old_receipts_are_added_up_but_not_across_a_night(workspace, engines, spark):
+    for offset, name in enumerate("aaabaaa"):
+        message = ("fhir", 0, offset, 1000, None, json.dumps(ldl(str(offset), 100)).encode())
+        store(
+            Loading(workspace, engines, "default"),
+            spark.parallelize([message], 1),
+            name,
+            {"fhir": {"0": offset + 1}},
+        )
+    merge_receipts(workspace, "a", [2, 6])
+    rows = Records(workspace).read(Kind.RECEIPT).sort_by("delivery")
+    accepted = [receipt.counts["Observation"].accepted for receipt in read_receipts(rows)]
+    assert list(zip(rows["id"].to_pylist(), rows["delivery"].to_pylist(), accepted, strict=True)) == [
+        ("a", 2, 2),
+        ("b", 4, 1),
+        ("a", 6, 3),
+        ("a", 7, 1),
+    ]
+    merge_receipts(workspace, "a", [0, 100])
+    assert stored_offsets(workspace, "a") == {"fhir": {"0": 7}}
+
+
+@pytest.mark.parametrize(("stored", "expected"), [(None, 0), ("ab12-0", 10), ("ab12-1", 20)])
+def test_the_offsets_in_an_earlier_version_s_checkpoint_are_taken_over(workspace, stored, expected):
+    files = {"id": "ab12", "checkpoint/sources/0/0": '\0v1\n{"fhir":{"0":0}}'}
+    files |= {
+        f"checkpoint/offsets/{n}": f'v1\n{{"conf":{{}}}}\n{{"fhir":{{"0":{n + 1}0}}}}' for n in range(2)
+    }
+    for name, text in files.items():
+        write_whole(workspace.root / "kafka/ours" / name, text)
+    if stored:
+        with (records := Records(workspace)).appending() as appender:
+            receipt = Delivery("default", 1, datetime.now(UTC)).stamp(
+                pa.table({"id": [stored]}), kind="receipt"
+            )
+            records.commit(appender.write([receipt]))
+    assert stored_offsets(workspace, "kafka/ours") == {"fhir": {"0": expected}}
+
+
+def test_a_failure_of_kafka_s_is_named_without_its_text():
+    error = explain_failure("org.apache.kafka.common.errors.RecordDeserializationException: Jane Doe")
+    assert (error.exit_code, "RecordDeserialization" in str(error), "Jane" in str(error)) == (1, True, False)
+    assert explain_failure("KeyError: 'Jane Doe'") is None
 
 
 def test_kafka_is_encrypted_by_default_and_a_missing_secret_is_named(tmp_path):

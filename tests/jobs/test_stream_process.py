@@ -142,10 +142,47 @@ def test_kafka_gives_them_too_through_a_kill_and_a_broker_restart(site, broker, 
 
 def test_a_wrong_password_ends_the_stream_and_is_not_shown(site, broker):  # noqa: F811
     environment = broker.environment | {"ONCORISK_KAFKA__PASSWORD": f"{PASSWORD}!"}
+    environment |= {"ONCORISK_LOG_FORMAT": "json"}
     with streaming(site, "--kafka", "fhir", environment=environment) as stream:
-        assert stream.wait(180) == 1
-    assert "Authentication failed" in stream.log.read_text()
+        assert stream.wait(180) == 2, stream.log.read_text()
+    *_, error, last = map(json.loads, stream.log.read_text().splitlines())
+    assert "SaslAuthenticationException" in error["message"]
+    assert last["exit_code"] == 2
     assert "so secret" not in stream.log.read_text()
+
+
+def test_new_partitions_are_found_and_dropped_messages_stop_the_stream(site, broker):  # noqa: F811
+    from kafka import KafkaAdminClient, TopicPartition
+
+    def send(name, partition):
+        broker.send("labs", [(None, json.dumps(ldl(name, 100)).encode())], partition=partition)
+
+    def stored():
+        return sorted(Records(Workspace.open(site.folder)).read(Kind.FACT, ["id"])["id"].to_pylist())
+
+    def reports():
+        return json.loads(site("status", "--json").out)["streams"]
+
+    send("a", 0)
+    with streaming(site, "--kafka", "labs", environment=broker.environment) as stream:
+        stream.until(stored)
+    admin = KafkaAdminClient(bootstrap_servers=broker.open_address)
+    admin.create_partitions({"labs": 4})
+    send("b", 3)
+    with streaming(site, "--kafka", "labs", environment=broker.environment) as stream:
+        stream.until(lambda: stored() == ["a", "b"])
+        stream.until(lambda: reports()[0]["behind"] == 0 and reports()[0]["last_batch"])
+        assert [(each["feed"], each["running"]) for each in reports()] == [("kafka:labs", True)]
+    send("dropped", 0)
+    send("c", 0)
+    admin.delete_records({TopicPartition("labs", 0): 2})
+    admin.close()
+    with streaming(site, "--kafka", "labs", environment=broker.environment) as stream:
+        assert stream.wait(180) == 3, stream.log.read_text()
+    assert "--rewind" in stream.log.read_text()
+    assert not reports()[0]["running"]
+    with streaming(site, "--kafka", "labs", "--rewind", environment=broker.environment) as stream:
+        stream.until(lambda: stored() == ["a", "b", "b", "c"])
 
 
 def test_ten_nights_equal_one_full_load(tmp_path, shared_engines, resources, monkeypatch):
