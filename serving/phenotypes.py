@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oncorisk.core import storage
 from oncorisk.core.concepts import CONCEPTS
 from oncorisk.core.errors import UsageError
 from oncorisk.core.records import Mode, Origin
@@ -62,7 +63,7 @@ class TaggerChoice:
             return RulesTagger()
         from oncorisk.models.phenotypes.combined import load_combined
 
-        return load_combined(self.checkpoint)
+        return storage.loaded(self.checkpoint, load_combined)
 
 
 def phenotype_rows(notes: pa.Table, tagger: Tagger) -> pa.Table:
@@ -95,6 +96,6 @@ def _fact(text: str, field: str, finding: Finding) -> tuple[object, ...]:
 
 def _sentence_around(text: str, finding: Finding) -> str:
     before = _STOP.split(text[max(finding.start - _CONTEXT, 0) : finding.start])[-1]
-    after = _STOP.split(text[finding.end : finding.end + _CONTEXT])[0]
-    opening, closing = ("…" * (len(part) == _CONTEXT) for part in (before, after))
+    after = _STOP.split(text[finding.end : finding.end + _CONTEXT], maxsplit=1)[0]
+    opening, closing = "…" * (len(before) == _CONTEXT), "…" * (len(after) == _CONTEXT)
     return " ".join(f"{opening}{before}{text[finding.start : finding.end]}{after}{closing}".split())

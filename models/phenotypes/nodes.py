@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import chain
 
 from oncorisk.models.phenotypes.findings import Label, Mention, Span
@@ -20,17 +21,13 @@ UNCOUNTED, WORDED, LISTED, FRACTION, TOTAL = range(5)
 
 
 def find_nodes(note: Note) -> Iterator[Span]:
-    if not PATTERNS.node_word.search(note.text):
+    if not note.find(PATTERNS.node_word):
         return
-    places = [match.span() for match in PATTERNS.counted_nodes.finditer(note.text)]
+    places = [match.span() for match in note.find(PATTERNS.counted_nodes)]
     places += [match.span() for match in PATTERNS.roman_fraction.finditer(note.text)]
-    places += [match.span() for match in PATTERNS.fraction.finditer(note.text) if _is_of_nodes(note, match)]
-    places += [match.span() for match in PATTERNS.worded_nodes.finditer(note.text)]
-    places += [
-        match.span()
-        for match in PATTERNS.verdict.finditer(note.text)
-        if in_node_specimen(note, match.start())
-    ]
+    places += [match.span() for match in note.find(PATTERNS.fraction) if _is_of_nodes(note, match)]
+    places += [match.span() for match in note.find(PATTERNS.worded_nodes)]
+    places += [match.span() for match in note.find(PATTERNS.verdict) if in_node_specimen(note, match.start())]
     taken = bytearray(len(note.text))
     for start, end in places:
         if not any(taken[start:end]):
@@ -120,6 +117,7 @@ def read_nodes(note: Note, span: Span) -> Iterator[Mention]:
     yield Mention("nodes_positive", positive, (span,), strength)
 
 
+@lru_cache(maxsize=4096)
 def _fraction(words: str) -> tuple[int, int] | None:
     if roman := PATTERNS.roman_fraction.search(words):
         return _roman(roman["positive"]), _roman(roman["examined"])

@@ -8,10 +8,11 @@ from itertools import pairwise
 
 from oncorisk.models.phenotypes.findings import Span
 from oncorisk.models.phenotypes.patterns import Patterns
+from oncorisk.models.phenotypes.scanning import Scanner
 
 PATTERNS = Patterns("note")
 REACH = 200  # how far context is sought, so that a note with no punctuation still costs linear time
-_BLANKED = "~"
+_BLANKED = b"~"
 # One character for one, so that offsets also hold in the original. \1 is an empty box and \2 a ticked one.
 _PLAIN = str.maketrans("≥≤×–—−‐éÉ’☐□○☒☑■✓✔\u00a0\t\r", "><x----eE'\1\1\1\2\2\2\2\2   ")
 _LOWER_CASE = re.compile(r" {0,8}[a-z]{2}")
@@ -65,8 +66,9 @@ class Note:
         self._line_end = None if self.text == self.cased else "\n" if "\n" in original else "."
         self._clear_boxes()
         self.text = PATTERNS.stop.sub(self._join_broken_line, self.text)
-        self.text = PATTERNS.ignored.sub(_blank, self.text)
-        self._stops = [-1, *(stop.start() for stop in PATTERNS.stop.finditer(self.text)), len(self.text)]
+        self.text = Scanner(self.text).masked(PATTERNS.ignored, _BLANKED)
+        self.find = Scanner(self.text).find
+        self._stops = [-1, *map(re.Match.start, PATTERNS.stop.finditer(self.text)), len(self.text)]
 
     def _clear_boxes(self) -> None:
         """Leave only the options that were ticked."""
@@ -109,10 +111,11 @@ class Note:
     def before(self, position: int, reach: int = REACH) -> str:
         """The sentence up to a position."""
         start = self._stops[bisect_left(self._stops, position) - 1] + 1
-        return self.text[max(start, position - reach) : position]
+        return self.text[start if start > position - reach else position - reach : position]
 
     def after(self, position: int, reach: int = REACH) -> str:
-        return self.text[position : min(self._stops[bisect_left(self._stops, position)], position + reach)]
+        end = self._stops[bisect_left(self._stops, position)]
+        return self.text[position : end if end < position + reach else position + reach]
 
     def whole_value(self, pattern: re.Pattern[str], span: Span) -> re.Match[str] | None:
         """The match that a span overlaps. A trained tagger often marks only part of "2.4 x 1.1 cm"."""
@@ -164,7 +167,7 @@ class Note:
     @cached_property
     def sections(self) -> Markers:
         headings: list[re.Match[str]] = []
-        for heading in PATTERNS.section.finditer(self.text):
+        for heading in self.find(PATTERNS.section):
             same_kind = headings and headings[-1].lastgroup == heading.lastgroup
             if not (same_kind and "(cont" in self.text[heading.end() : heading.end() + 8]):
                 headings.append(heading)
@@ -172,15 +175,15 @@ class Note:
 
     @cached_property
     def specimens(self) -> Markers:
-        return Markers(list(PATTERNS.specimen.finditer(self.text)))
+        return Markers(self.find(PATTERNS.specimen))
 
     @cached_property
     def subjects(self) -> Markers:
-        return Markers([each for each in PATTERNS.subject.finditer(self.text) if each.lastgroup != "aside"])
+        return Markers([each for each in self.find(PATTERNS.subject) if each.lastgroup != "aside"])
 
     @cached_property
     def _organs(self) -> Markers:
-        return Markers(list(PATTERNS.organ.finditer(self.text)))
+        return Markers(self.find(PATTERNS.organ))
 
     @cached_property
     def _organ_kinds(self) -> set[str | None]:
@@ -204,7 +207,3 @@ class Note:
 
 def _erase(match: re.Match[str]) -> str:
     return " " * len(match[0])
-
-
-def _blank(match: re.Match[str]) -> str:
-    return _BLANKED * len(match[0])

@@ -28,15 +28,13 @@ class _Result(NamedTuple):
 
 def find_receptors(note: Note) -> Iterator[Span]:
     searched = 0
-    for name in PATTERNS.name.finditer(note.text):
+    for name in note.find(PATTERNS.name):
         yield Span(*name.span(), Label.RECEPTOR)
         if name.end() + REACH > searched:
             start, end = max(name.start() - 60, searched), name.end() + 2 * REACH
             searched = max(note.sentence(min(end, len(note.text)))[1], end)
             for pattern in (PATTERNS.status, PATTERNS.sign):
-                yield from (
-                    Span(*each.span(), Label.STATUS) for each in pattern.finditer(note.text, start, searched)
-                )
+                yield from (Span(*each.span(), Label.STATUS) for each in note.find(pattern, start, searched))
 
 
 def read_receptors(note: Note, spans: Sequence[Span]) -> Iterator[Mention]:

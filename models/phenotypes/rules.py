@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from oncorisk.models.phenotypes import nodes, receptors, staging, tumour
@@ -19,23 +20,27 @@ _FINDERS = (
     nodes.find_nodes,
     receptors.find_receptors,
 )
+# Each step runs on this many notes in turn, while its code and patterns are in the processor's cache.
+_TOGETHER = 48
 
 
 class RulesTagger:
     def tag(self, texts: Sequence[str]) -> list[Phenotypes]:
-        answers = {text: _tag(text) for text in set(texts)}
-        return [answers[text] for text in texts]
+        worth_reading = [text for text in dict.fromkeys(texts) if could_hold_phenotype(text)]
+        answers: dict[str, Phenotypes] = {}
+        for start in range(0, len(worth_reading), _TOGETHER):
+            some = worth_reading[start : start + _TOGETHER]
+            answers.update(zip(some, _tag(list(map(Note, some))), strict=True))
+        return [answers.get(text, {}) for text in texts]
 
 
 def find_spans(note: Note) -> list[Span]:
     return [span for find in _FINDERS for span in find(note)]
 
 
-def _tag(text: str) -> Phenotypes:
-    if not could_hold_phenotype(text):
-        return {}
-    note = Note(text)
-    return read_phenotypes(note, find_spans(note))
+def _tag(notes: list[Note]) -> list[Phenotypes]:
+    found = [[list(find(note)) for note in notes] for find in _FINDERS]
+    return [read_phenotypes(note, chain(*spans)) for note, *spans in zip(notes, *found, strict=True)]
 
 
 @cache

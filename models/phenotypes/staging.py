@@ -7,6 +7,7 @@ from oncorisk.models.phenotypes import tumour
 from oncorisk.models.phenotypes.findings import Label, Mention, Span
 from oncorisk.models.phenotypes.note import Note
 from oncorisk.models.phenotypes.patterns import Patterns
+from oncorisk.models.phenotypes.scanning import Scanner
 
 PATTERNS = Patterns("staging")
 # From least to most advanced. N1mi is told apart only for the stage, and is reported as N1.
@@ -27,10 +28,10 @@ _GROUPS = {
 
 
 def find_stages(note: Note) -> Iterator[Span]:
-    places = [match.span() for match in PATTERNS.tnm.finditer(note.text)]
-    places += [match.span() for match in PATTERNS.prefixed.finditer(note.cased)]
-    places += [match.span("value") for match in PATTERNS.after_its_name.finditer(note.text)]
-    for match in PATTERNS.group.finditer(note.text):
+    places = [match.span() for match in note.find(PATTERNS.tnm)]
+    places += [match.span() for match in Scanner(note.cased).find(PATTERNS.prefixed)]
+    places += [match.span("value") for match in note.find(PATTERNS.after_its_name)]
+    for match in note.find(PATTERNS.group):
         before, after = note.before(match.start()), note.after(match.end())
         if PATTERNS.stage_is_named.search(before + match[0]) or tumour.PATTERNS.tumour_word.search(
             before + after

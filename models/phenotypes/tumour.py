@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from oncorisk.models.phenotypes.findings import Label, Mention, Span
 from oncorisk.models.phenotypes.note import REACH, Authority, Note
@@ -15,8 +16,8 @@ _GRADE_WORDS = {"low": 1, "intermediate": 2, "high": 3}
 
 
 def find_sides(note: Note) -> Iterator[Span]:
-    places = {match.span() for match in PATTERNS.side.finditer(note.text)}
-    places |= {match.span("side") for match in PATTERNS.side_after_its_noun.finditer(note.text)}
+    places = {match.span() for match in note.find(PATTERNS.side)}
+    places |= {match.span("side") for match in note.find(PATTERNS.side_after_its_noun)}
     return (Span(*place, Label.LATERALITY) for place in places)
 
 
@@ -35,14 +36,14 @@ def read_side(note: Note, span: Span) -> Iterator[Mention]:
 
 
 def find_types(note: Note) -> Iterator[Span]:
-    return (Span(*match.span(), Label.HISTOLOGY) for match in PATTERNS.histology.finditer(note.text))
+    return (Span(*match.span(), Label.HISTOLOGY) for match in note.find(PATTERNS.histology))
 
 
 def read_type(note: Note, span: Span) -> Iterator[Mention]:
     if not note.asserts(span.start, span.end):
         return
     words, before = note.text[span.start : span.end], note.before(span.start, 60)
-    types = _types_in(PATTERNS.features.sub("", words)) - {"mammary"} or _types_in(words)
+    types = _types_named(words)
     invasive = bool(PATTERNS.is_invasive.search(words)) and not before.endswith(("non-", "non "))
     is_field = " type" in words[:17]  # "Histologic type: ductal" describes whatever was last named
     if not invasive and (
@@ -68,11 +69,16 @@ def read_type(note: Note, span: Span) -> Iterator[Mention]:
         yield Mention(UNTYPED, "invasive" if invasive else "cancer", (span,))
 
 
-def _types_in(words: str) -> set[str]:
-    return {str(each.lastgroup) for each in PATTERNS.type_value.finditer(words)}
+@lru_cache(maxsize=4096)
+def _types_named(words: str) -> frozenset[str]:
+    return _types_in(PATTERNS.features.sub("", words)) - {"mammary"} or _types_in(words)
 
 
-def _one_type(types: set[str]) -> str | None:
+def _types_in(words: str) -> frozenset[str]:
+    return frozenset(str(each.lastgroup) for each in PATTERNS.type_value.finditer(words))
+
+
+def _one_type(types: frozenset[str]) -> str | None:
     if "mixed" in types or {"ductal", "lobular"} <= types:
         return "mixed"
     order = ("metaplastic", "lobular", "mucinous", "medullary", "ductal", "other")
@@ -80,7 +86,7 @@ def _one_type(types: set[str]) -> str | None:
 
 
 def find_grades(note: Note) -> Iterator[Span]:
-    for match in PATTERNS.grade.finditer(note.text):
+    for match in note.find(PATTERNS.grade):
         start, end = match.span()
         before = note.before(start)
         of_tumour = bool(PATTERNS.tumour_word.search(before + note.after(end)))
@@ -116,12 +122,19 @@ def read_grade(note: Note, span: Span) -> Iterator[Mention]:
         or not note.asserts(span.start, span.end)
     ):
         return
+    if graded := _grade_in(words):
+        yield Mention("grade", graded[0], (span,), graded[1])
+
+
+@lru_cache(maxsize=4096)
+def _grade_in(words: str) -> tuple[int, int] | None:
+    """The grade, and its strength."""
     if (points := _nottingham_points(words)) is not None:
-        yield Mention("grade", 1 if points <= 5 else 2 if points <= 7 else 3, (span,), 1)
-    elif digits := PATTERNS.grade_digit.findall(re.sub(r"\(.*\)", "", words)):
-        yield Mention("grade", int(digits[0]) if digits[0] in ("2", "3") else len(digits[0]), (span,), 2)
-    elif word := PATTERNS.grade_word.search(words):
-        yield Mention("grade", _GRADE_WORDS[str(word.lastgroup)], (span,), 0)
+        return 1 if points <= 5 else 2 if points <= 7 else 3, 1
+    if digits := PATTERNS.grade_digit.findall(re.sub(r"\(.*\)", "", words)):
+        return int(digits[0]) if digits[0] in ("2", "3") else len(digits[0]), 2
+    word = PATTERNS.grade_word.search(words)
+    return (_GRADE_WORDS[str(word.lastgroup)], 0) if word else None
 
 
 def _nottingham_points(words: str) -> int | None:
@@ -144,11 +157,7 @@ def find_sizes(note: Note) -> Iterator[Span]:
 
 
 def possible_sizes(note: Note) -> Iterator[tuple[int, int]]:
-    return (
-        match.span()
-        for match in PATTERNS.measurement.finditer(note.text)
-        if _could_be_size(note, *match.span())
-    )
+    return (match.span() for match in note.find(PATTERNS.measurement) if _could_be_size(note, *match.span()))
 
 
 def _could_be_size(note: Note, start: int, end: int) -> bool:

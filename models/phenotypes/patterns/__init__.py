@@ -3,8 +3,9 @@
 Each entry is a regular expression, or a list of alternatives, over lower-case text. A space stands for any
 run of blanks, hyphens and stray full stops, and " ?" for an optional one. A backslash continues a line.
 `$name` includes an entry of `[words]`, and entries of `[from_word_start]` match only where a word begins.
- A table of entries is one pattern that tells which of them matched. Every repeat is bounded or
-possessive, which keeps the time linear in a note's length.
+A table of entries is one pattern that tells which of them matched. Every repeat is bounded or
+possessive, which keeps the time linear in a note's length. A pattern that `scanning` looks for must mean the
+same to PCRE2 and `re`, and must not match an empty string.
 """
 
 import re

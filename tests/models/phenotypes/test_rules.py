@@ -2,13 +2,15 @@ import subprocess
 import sys
 import tomllib
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from phenotypes_builders import read
 
 from oncorisk.core.concepts import CONCEPTS
+from oncorisk.models.phenotypes import scanning
 from oncorisk.models.phenotypes.findings import FIELDS, Span
 from oncorisk.models.phenotypes.note import Note
 from oncorisk.models.phenotypes.reading import read_phenotypes
@@ -62,8 +64,11 @@ def test_the_end_of_a_long_report_is_read():
 _PIECES = sorted({word for case in CASES.values() for word in case["text"].split(" ")})
 
 
+_JUMBLES = st.lists(st.sampled_from(_PIECES) | st.text(max_size=3), max_size=40).map(" ".join)
+
+
 @settings(max_examples=300)
-@given(st.lists(st.sampled_from(_PIECES) | st.text(max_size=3), max_size=40).map(" ".join))
+@given(_JUMBLES)
 def test_any_jumble_gives_only_known_values_with_evidence(text):
     for field, finding in RulesTagger().tag([text])[0].items():
         assert text[finding.start : finding.end].strip()
@@ -71,6 +76,28 @@ def test_any_jumble_gives_only_known_values_with_evidence(text):
             assert finding.value >= 0
         else:
             assert str(finding.value) in CONCEPTS[field].values
+
+
+@settings(max_examples=100)
+@given(st.lists(_JUMBLES, max_size=3))
+@example([REPORT, *(case["text"] for case in CASES.values())])
+def test_every_scan_finds_what_re_finds_alone(texts):
+    find = scanning.Scanner.find
+
+    def checked(scanner, *arguments):
+        found = find(scanner, *arguments)
+        with patch.object(scanning, "pcre2", None):
+            assert [each.regs for each in found] == [each.regs for each in find(scanner, *arguments)]
+        return found
+
+    assert scanning.pcre2
+    with patch.object(scanning.Scanner, "find", checked):
+        RulesTagger().tag(texts)
+
+
+def test_a_note_is_read_the_same_among_many_others():
+    texts = [case["text"] for case in CASES.values()] + ["Seen for a cough.", REPORT, REPORT]
+    assert RulesTagger().tag(texts) == [RulesTagger().tag([text])[0] for text in texts]
 
 
 def test_the_rules_do_not_import_torch():
