@@ -143,7 +143,8 @@ def per_chart(function: Callable[..., T]) -> Callable[..., T]:
         found = chart._memo.get(key := (function, argument), _UNKNOWN)
         if found is _UNKNOWN:
             found = function(chart) if argument is _UNKNOWN else function(chart, argument)
-            chart._memo[key] = found
+            if found is not chart:  # a cycle would leave the whole shard to the garbage collector
+                chart._memo[key] = found
         return found
 
     return remembered

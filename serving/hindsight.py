@@ -30,8 +30,9 @@ def past_inputs(entry: Entry, charts: Sequence[Chart], settings: Settings, since
     features, horizon = entry.features, _horizon(entry)
     seen, outcomes = [], []
     for chart in charts:
-        time = features.scoring_time(chart)
-        if time is None or not since <= time <= chart.now - horizon * MONTH:
+        until = chart.now - horizon * MONTH
+        time = features.scoring_time(chart) if since <= until else None
+        if time is None or not since <= time <= until:
             continue
         then = chart.at(time)
         hers = [

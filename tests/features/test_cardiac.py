@@ -142,3 +142,24 @@ def test_no_charts_give_the_same_columns():
         assert (
             build([], SETTINGS).schema == build([chart(CANCER, *VISITS, as_of="2022-01-01")], SETTINGS).schema
         )
+
+
+def test_a_death_with_no_date_ends_her_follow_up_and_keeps_her_in_training():
+    visits = [fact("encounter", on=f"{year}-06-01") for year in range(2015, 2020)]
+    alive, dead = (
+        cardiac.examples([chart(CANCER, *visits, *death, as_of="2022-01-01")], SETTINGS)
+        for death in ([], [fact("death", on=None)])
+    )
+    assert len(alive) > 0
+    assert dead["time"] == alive["time"]
+    assert set(dead["chf_ending"].to_pylist()) == {2}
+
+
+def test_body_surface_comes_from_the_nearest_weight():
+    weights = [fact("weight", kg, on=f"2015-{month:02}-01") for month, kg in ((1, 50), (4, 72), (9, 98))]
+    doses = [
+        fact("anthracycline", 90, on=on, unit="mg", text="doxorubicin")
+        for on in ("2014-12-01", "2015-03-01", "2015-05-01", "2015-10-01")
+    ]
+    found = series(CANCER, fact("height", 162, on="2015-01-01"), *weights, *doses)["anthracycline_dose"]
+    assert found == pytest.approx([60, 110, 160, 160 + 90 / 2.1], abs=0.1)

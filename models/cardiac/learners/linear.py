@@ -33,7 +33,7 @@ def predict(members: Arrays, data: Encoded, explained: np.ndarray) -> tuple[np.n
     offsets = coefficients * members["centre"][:, None]
     known, filled = (~np.isnan(data.summaries)).astype(np.float32), _filled(data.summaries)
     terms = ((filled, coefficients), (known, -offsets))
-    scores = sum(table @ weights.reshape(-1, table.shape[1]).T for table, weights in terms)
+    scores = np.add(*(table @ weights.reshape(-1, table.shape[1]).T for table, weights in terms))
     scores = scores.reshape(len(data), *coefficients.shape[:2]) + members["intercept"]
     effects = np.zeros((data.variables, len(data), coefficients.shape[1]), np.float32)
     for table, weights in terms if len(explained) else ():

@@ -14,7 +14,8 @@ from oncorisk.models.cardiac.summaries import KINDS, informative
 _DEPTH = 4
 _SIZES = np.array([20, 40, 60, 90, 120, 160, 200, 260, 330, 410, 500])
 ROUNDS_IF_FEW = 160
-FEATURE, THRESHOLD, LEFT, RIGHT, MISSING, VALUE = range(6)
+# A node is its feature, its threshold, its children (left, right, and for a missing value), and its value.
+_VALUE = 5
 
 
 def fit(lesson: Lesson, table: np.ndarray | None = None) -> Arrays:
@@ -104,14 +105,14 @@ def walk(trees: np.ndarray, columns: np.ndarray, credit: np.ndarray) -> np.ndarr
     totals, unwanted = np.zeros(rows, np.float32), np.zeros(rows, np.float32)
     at, value = np.empty(rows, np.float32), np.empty(rows, np.float32)
     for tree in trees:
-        at[:], value[:] = 0, tree[0, VALUE]
+        at[:], value[:] = 0, tree[0, _VALUE]
         for node in range(len(tree)):
             feature, threshold, left, right, missing, here = tree[node]
             if left <= 0:  # a leaf, or padding
                 continue
             column = columns[int(feature)]
             changed = credit[int(feature) // KINDS] if len(credit) else unwanted
-            own, on_left, on_right = np.float32(node), tree[int(left), VALUE], tree[int(right), VALUE]
+            own, on_left, on_right = np.float32(node), tree[int(left), _VALUE], tree[int(right), _VALUE]
             for row in range(rows):
                 x = column[row]
                 goes_left = (x < threshold) | ((x != x) & (missing == left))
