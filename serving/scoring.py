@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oncorisk.core import storage
 from oncorisk.core.schemas import RISK_SCORES, Status
 from oncorisk.core.settings import Settings
 from oncorisk.features.chart import Chart
@@ -62,7 +63,7 @@ class Scorer:
 
     def loaded(self, name: str) -> Model:
         if name not in self._loaded:
-            self._loaded[name] = CATALOG[name].code.load(self.models[name].folder)
+            self._loaded[name] = storage.loaded(self.models[name].folder, CATALOG[name].code.load)
         return self._loaded[name]
 
     @cached_property
