@@ -1,6 +1,5 @@
 """A Bulk Data export to committed records, and on to scores if asked."""
 
-import fcntl
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from oncorisk.core import storage
 from oncorisk.core.errors import InputError, UsageError
 from oncorisk.ingest.bulk.files import Files
 from oncorisk.ingest.bulk.puller import Puller
@@ -16,7 +16,7 @@ from oncorisk.jobs.engines import Engines
 from oncorisk.jobs.ingest import load
 from oncorisk.jobs.progress import say
 from oncorisk.jobs.spreading import on_spark
-from oncorisk.warehouse.locks import _hold, run_lock
+from oncorisk.warehouse.locks import exclusive, run_lock
 from oncorisk.warehouse.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -45,7 +45,9 @@ def pull(workspace: Workspace, engines: Engines, options: Options) -> None:
     commit = partial(_commit, workspace, engines, options)
     folder = _folder(workspace, options.source)
     with _lock(workspace, folder), Server(settings, say, quote=options.server_messages) as server:
-        puller = Puller(server, settings, _files(workspace, folder), commit, accept=options.accept)
+        # A download is appended to, which S3 cannot do.
+        files = _files(workspace, engines.private if storage.is_remote(folder) else folder)
+        puller = Puller(server, settings, files, folder / "state.json", commit, accept=options.accept)
         try:
             puller.pull(full=options.full or options.snapshot, restart=options.restart)
         except InputError:
@@ -77,9 +79,11 @@ def pull_and_score(
 
 def erase_downloads(workspace: Workspace) -> None:
     """Remove what interrupted pulls left. They fetch it again, and ingest leaves out the forgotten."""
-    for folder in workspace.root.glob("pull/*/"):
-        with _lock(workspace, folder):
-            _files(workspace, folder).remove()
+    for folder in workspace.root.glob("pull/*"):
+        if folder.is_dir():
+            with _lock(workspace, folder):
+                if not storage.is_remote(folder):
+                    _files(workspace, folder).remove()
 
 
 def _files(workspace: Workspace, folder: Path) -> Files:
@@ -87,7 +91,7 @@ def _files(workspace: Workspace, folder: Path) -> Files:
 
 
 def _lock(workspace: Workspace, folder: Path) -> AbstractContextManager[None]:
-    return _hold(workspace, f"pull/{folder.name}/lock", fcntl.LOCK_EX | fcntl.LOCK_NB)
+    return exclusive(workspace, f"pull/{folder.name}/lock")
 
 
 def _folder(workspace: Workspace, source: str | None) -> Path:

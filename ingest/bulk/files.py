@@ -1,7 +1,6 @@
 """The folder that an export is downloaded into, laid out as ingest reads one."""
 
 import re
-import shutil
 from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+from oncorisk.core import storage
 from oncorisk.core.errors import InputError
 from oncorisk.core.settings.ingest import IngestSettings
 from oncorisk.ingest.bulk.download import Download
@@ -88,8 +88,7 @@ class Files:
 
     def remove(self) -> None:
         self._manifest.unlink(missing_ok=True)
-        if self.folder.exists():
-            shutil.rmtree(self.folder)
+        storage.remove(self.folder)
 
     def _download_all(self, server: Server, listing: Listing, lapsed: set[int]) -> bool:
         """False when a link has lapsed for the first time: a new copy of the manifest may renew it."""
@@ -136,9 +135,7 @@ class Files:
                 # Ingest takes an empty file for damage, unless it is listed as empty.
                 count = listed.count if listed.count or any(self._lines([path])) else 0
                 getattr(manifest, section).append(Listed(path.name, listed.type, count))
-        draft = self._manifest.with_suffix(".tmp")
-        draft.write_bytes(msgspec.json.encode(manifest))
-        draft.replace(self._manifest)
+        storage.write_whole(self._manifest, msgspec.json.encode(manifest))
 
     def _lines(self, paths: list[Path]) -> Iterator[bytes]:
         """A line over the limit comes in pieces that cannot be read, and damaged gzip ends in one."""

@@ -22,13 +22,15 @@ Load = Callable[[Path, bool], list[str]]
 
 
 class Puller:
-    """Keeps its state beside `files`. The caller sees to it that only one works there."""
+    """The caller sees to it that only one works with these files and this state."""
 
     def __init__(
-        self, server: Server, settings: PullSettings, files: Files, load: Load, *, accept: bool
+        self, server: Server, settings: PullSettings, files: Files, state: Path, load: Load, *, accept: bool
     ) -> None:
         self._server, self._settings, self._load, self._accept = server, settings, load, accept
-        self._files, self._path = files, files.folder.with_name("state.json")
+        self._files, self._path = files, state
+        for draft in state.parent.glob("*.draft"):  # a killed pull was saving it
+            draft.unlink()
         self._selection = Selection.of(server.base, settings)
         self.state = State.load(self._path) or State(self._selection)
         self.problems: list[str] = []

@@ -1,6 +1,5 @@
 """What one source's pulls remember between commands."""
 
-import os
 import secrets
 from datetime import datetime
 from enum import StrEnum
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from oncorisk.core import storage
 from oncorisk.core.errors import UsageError
 from oncorisk.ingest.bulk.export import Selection
 
@@ -44,13 +44,7 @@ class State(msgspec.Struct):
             raise UsageError(f"{path} is damaged. Delete it, and the next pull will be a full one.") from None
 
     def save(self, path: Path) -> None:
-        """Synced, because a status URL that is lost can block new exports until it expires."""
-        draft = path.with_suffix(".draft")
-        with draft.open("wb") as file:
-            file.write(msgspec.json.encode(self))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        storage.write_whole(path, msgspec.json.encode(self))
 
     def member(self, patient_id: str) -> str:
         return blake2b(patient_id.encode(), key=self.key, digest_size=8).hexdigest()
