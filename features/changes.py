@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from oncorisk.core.records import Domain
-from oncorisk.features.columns import joined
+from oncorisk.features.columns import Column, distinct, joined, with_columns
 from oncorisk.features.directory import Directory
 from oncorisk.features.identity import assign_patients, demographics_of
 
@@ -20,6 +21,26 @@ def as_array(names: Iterable[str]) -> pa.Array:
 
 def names_in(table: pa.Table, column: str) -> Names:
     return set(pc.unique(joined(table["source"], table[column])).drop_null().to_pylist())
+
+
+def names_among(table: pa.Table, column: str, names: Column) -> np.ndarray:
+    index, named = distinct(table.select(["source", column]))
+    return np.asarray(pc.is_in(joined(*named.columns), names))[index]
+
+
+def moved_ids(versions: pa.Table) -> pa.Array:
+    """Of the records whose versions differ in subject. A delete need not name one."""
+    naming = versions.select(["id", "subject"]).filter(
+        pc.or_(versions["subject"].is_valid(), pc.invert(versions["removed"]))
+    )
+    counts = pc.value_counts(distinct(naming)[1]["id"])
+    return counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+
+
+def dangling_subjects(assigned: pa.Table) -> pa.Table:
+    """Each subject that names no patient, and how many rows have it."""
+    index, named = distinct(assigned.select(["source", "subject"]).filter(assigned["patient_id"].is_null()))
+    return with_columns(named, rows=pa.array(np.bincount(index)))
 
 
 def changed_targets(before: pa.Table, after: pa.Table, directory: Directory) -> Names:

@@ -13,12 +13,14 @@ from oncorisk.core.records import Domain, Mode, Origin
 from oncorisk.core.schemas import NOTES, TIMELINE
 from oncorisk.features.calendar import Calendar, calendar_of, death_days, record_days
 from oncorisk.features.columns import (
+    Column,
     conformed,
     distinct,
     encoded,
     equals,
     filled,
     first_of_each,
+    patient_key,
     plain,
     ranks,
     with_columns,
@@ -112,6 +114,17 @@ def build_timelines(
 def by_patient(table: pa.Table) -> pa.Table:
     """Sort by patient, and leave each one's rows in their order."""
     return table.take(np.lexsort([ranks(table[name]) for name in reversed(_PATIENT)]))
+
+
+def exchanged(old: pa.Table, patients: Column, new: pa.Table) -> pa.Table:
+    """`old` without the rows of these patients and with the `new` ones, in order of patient."""
+    both = pa.concat_tables([old, new])
+    person, people = distinct(both.select(_PATIENT))
+    outdated = np.asarray(pc.is_in(patient_key(people), patients))[person]
+    outdated[len(old) :] = False
+    kept = np.flatnonzero(~outdated)
+    place = np.argsort(np.lexsort([ranks(people[name]) for name in reversed(_PATIENT)]))
+    return both.take(kept[np.argsort(place[person[kept]], kind="stable")])
 
 
 def in_chart_order(timeline: pa.Table) -> pa.Table:

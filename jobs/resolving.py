@@ -1,9 +1,11 @@
 """Records to timeline shards, on Spark. The steps are `features.resolve`'s; this only distributes them.
 
 Facts are read twice. A narrow pass, by id, finds their current versions. A wide one deals those by patient.
+Beside the shards they leave what a later update needs: the ids of the records whose versions name different
+subjects, in `moved`, and the subjects that name nobody yet, in `dangling`.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -12,12 +14,14 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.dataset as ds
-from pyspark import RDD, Accumulator, SparkContext
+import pyarrow.parquet as pq
+from pyspark import SparkContext
 
+from oncorisk.core import storage
 from oncorisk.core.codes import CodeMap
 from oncorisk.core.records import RECORDS, Kind
-from oncorisk.features.columns import encoded, split, split_by, with_columns
+from oncorisk.features.changes import dangling_subjects, moved_ids, names_among
+from oncorisk.features.columns import split, split_by, with_columns
 from oncorisk.features.cut import first_administrations
 from oncorisk.features.directory import Directory
 from oncorisk.features.identity import assign_patients, find_merges
@@ -28,7 +32,8 @@ from oncorisk.features.versions import DECIDING, Snapshots
 from oncorisk.jobs import shards
 from oncorisk.jobs.engines import Engines
 from oncorisk.jobs.overview import Overview
-from oncorisk.jobs.spark import collect, distribute, map_on
+from oncorisk.jobs.shuffling import Pieces, finish, regrouped
+from oncorisk.jobs.spark import distribute, map_on
 from oncorisk.warehouse.records import DataFile, Records, read_file
 
 # Below this, a second task costs more than it saves.
@@ -39,7 +44,23 @@ _NO_ROWS = pa.schema([*RECORDS, pa.field("patient_id", pa.string()), *_PLACE]).e
 _ENCODED = {*REPETITIVE, "subject", "file"}
 
 Batch = list[DataFile]  # what one task reads
-Pieces = Iterator[tuple[int, pa.Table]]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The facts that an update resolves again. Each list is a table of names in `folder`."""
+
+    folder: Path
+
+    def names(self, kind: str) -> pa.ChunkedArray:
+        return shards.read(self.folder, kind)["name"]
+
+    def wanted(self, rows: pa.Table) -> np.ndarray:
+        return names_among(rows, "subject", self.names("subjects")) | np.asarray(rows["subject"].is_null())
+
+    def with_rivals(self, rows: pa.Table) -> np.ndarray:
+        """A version that beats a wanted one has the same subject, or none, unless its record has moved."""
+        return self.wanted(rows) | np.asarray(pc.is_in(rows["id"], self.names("moved")))
 
 
 @dataclass(frozen=True)
@@ -51,44 +72,67 @@ class Resolver:
     codes: CodeMap
     zone: ZoneInfo
     everyone: bool
+    only: Selection | None = None
 
     @property
     def directory(self) -> Directory:
-        return Directory(ds.dataset(self.folder / "directory"))
+        return Directory(storage.dataset(self.folder / "directory"))
+
+    @property
+    def merges(self) -> pa.Table:
+        return shards.read(self.folder, "merges")
 
     def write_directory(self, number: int, entities: pa.Table) -> Iterator[None]:
-        shards.write(self.folder / "directory", str(number), current_entities(entities, self.snapshots))
-        yield
+        yield self.store_entries(number, current_entities(entities, self.snapshots))
 
-    def write_merges(self, _: object) -> None:
+    def store_entries(self, number: int, entries: pa.Table) -> None:
+        """In row groups that a search can skip, or looking up a clinician would read every note."""
+        with (
+            storage.writing(self.folder / "directory" / f"{number}.parquet") as file,
+            pq.ParquetWriter(file, entries.schema, compression="lz4", write_statistics=["domain"]) as writer,
+        ):
+            for domain in pc.unique(entries["domain"]):
+                writer.write_table(entries.filter(pc.equal(entries["domain"], domain)))
+
+    def write_merges(self, _: object = None) -> None:
         shards.write(self.folder, "merges", find_merges(self.directory))
 
-    def choose_live(self, _: int, versions: pa.Table) -> Iterator[pa.Table]:
-        yield live_facts(versions, self.snapshots).select([field.name for field in _PLACE])
+    def read_versions(self, task: tuple[int, Batch]) -> pa.Table:
+        number, batch = task
+        rows = read_batch(batch, [*DECIDING, "subject"])
+        row = np.arange(len(rows), dtype=np.int32)
+        rows = with_columns(rows, batch=pa.array(np.full_like(row, number)), row=pa.array(row))
+        return rows.filter(self.only.with_rivals(rows)) if self.only else rows
 
-    def assign(
-        self, batches: list[Batch], dangling: "Accumulator[int]", number: int, live: pa.Table
-    ) -> Iterator[pa.Table]:
+    def choose_live(self, number: int, versions: pa.Table) -> Iterator[pa.Table]:
+        live = live_facts(versions, self.snapshots)
+        if len(live) < len(versions):
+            shards.write(self.folder / "moved", str(number), pa.table({"name": moved_ids(versions)}))
+        if self.only:
+            live = live.filter(self.only.wanted(live))
+        yield live.select([field.name for field in _PLACE])
+
+    def assign(self, batches: list[Batch], number: int, live: pa.Table) -> Iterator[pa.Table]:
         if not len(live):
             return
         rows = read_batch(batches[number], [*NEEDED, "subject"])
         if len(live) < len(rows):
             rows = rows.take(np.sort(live["row"].to_numpy()))
-        rows = assign_patients(rows, self.directory, shards.read(self.folder, "merges")).drop_columns(
-            "subject"
-        )
-        if lost := rows["patient_id"].null_count:
-            dangling.add(lost)
+        rows = assign_patients(rows, self.directory, self.merges)
+        if rows["patient_id"].null_count:
+            shards.write(self.folder / "dangling", str(number), dangling_subjects(rows))
             rows = rows.filter(pc.field("patient_id").is_valid())
-        yield rows
+        yield rows.drop_columns("subject")
+
+    def build(self, rows: pa.Table) -> Timelines:
+        return build_timelines(
+            rows, self.directory, self.merges, self.codes, self.zone, everyone=self.everyone
+        )
 
     def write_shard(self, number: int, rows: pa.Table) -> Iterator[Overview]:
-        merges = shards.read(self.folder, "merges")
-        built = build_timelines(rows, self.directory, merges, self.codes, self.zone, everyone=self.everyone)
-        yield self.store(self.folder / f"shard-{number:05}", built)
+        yield self.store(self.folder / f"shard-{number:05}", self.build(rows))
 
     def store(self, shard: Path, built: Timelines) -> Overview:
-        shard.mkdir(exist_ok=True)
         for name in (*TABLES, "unmapped"):
             shards.write(shard, name, getattr(built, name))
         overview = Overview(
@@ -96,32 +140,44 @@ class Resolver:
             profile_of(built.patients, built.timeline, built.unmapped),
             first_administrations(built.timeline, self.zone),
         )
-        (shard / "overview.json").write_text(overview.to_json())
+        storage.write_whole(shard / "overview.json", overview.to_json())
         return overview
+
+    def parts(self, kind: str) -> Iterator[pa.Table]:
+        """The `moved` or `dangling` tables."""
+        return map(storage.read_parquet, sorted((self.folder / kind).glob("*.parquet")))
+
+    def total(self, overviews: Sequence[Overview]) -> Overview:
+        dangling = sum(pc.sum(part["rows"], min_count=0).as_py() for part in self.parts("dangling"))
+        return sum(overviews, Overview(dangling=dangling))
 
 
 def resolve_on_spark(engines: Engines, records: Records, resolver: Resolver, shard_rows: int) -> Overview:
     spark = engines.spark
-    (resolver.folder / "directory").mkdir(parents=True)
     entities, facts = records.files(Kind.ENTITY), records.files(Kind.FACT)
 
     count = _shard_count(entities, shard_rows, engines.cores)
     each_file = distribute(spark, entities).map(read_file)
-    _run(_regrouped(each_file, _by("id", count), count, resolver.write_directory))
+    finish(regrouped(each_file, _by("id", count), count, resolver.write_directory, _NO_ROWS))
     map_on(spark, resolver.write_merges, [None])
 
-    count, dangling = _shard_count(facts, shard_rows, engines.cores), spark.accumulator(0)
+    count = _shard_count(facts, shard_rows, engines.cores)
+    return resolver.total(by_shard(spark, resolver, facts, count, resolver.write_shard))
+
+
+def by_shard(
+    spark: SparkContext,
+    resolver: Resolver,
+    facts: list[DataFile],
+    count: int,
+    step: Callable[[int, pa.Table], Iterator],
+) -> list:
+    """Apply `step` to the current facts of the patients of each of `count` shards."""
     batches = in_batches(facts, count)
-    live = live_places(spark, resolver, batches, count)
-    assigned = _regrouped(live, _by_batch, len(batches), partial(resolver.assign, batches, dangling))
-    overviews = _run(_regrouped(assigned, _by("patient_id", count), count, resolver.write_shard))
-    return sum(overviews, Overview(dangling=dangling.value))
-
-
-def live_places(spark: SparkContext, resolver: Resolver, batches: list[Batch], count: int) -> "RDD[pa.Table]":
-    """Where the rows of each fact's current version lie. Only the columns that decide it are shuffled."""
-    versions = distribute(spark, list(enumerate(batches))).map(_versions)
-    return _regrouped(versions, _by("id", count), count, resolver.choose_live)
+    versions = distribute(spark, list(enumerate(batches))).map(resolver.read_versions)
+    live = regrouped(versions, _by("id", count), count, resolver.choose_live, _NO_ROWS)
+    assigned = regrouped(live, _by_batch, len(batches), partial(resolver.assign, batches), _NO_ROWS)
+    return finish(regrouped(assigned, _by("patient_id", count), count, step, _NO_ROWS))
 
 
 def in_batches(files: list[DataFile], count: int) -> list[Batch]:
@@ -139,15 +195,8 @@ def in_batches(files: list[DataFile], count: int) -> list[Batch]:
 
 def read_batch(batch: Batch, columns: Sequence[str]) -> pa.Table:
     dictionaries = [name for name in columns if name in _ENCODED]
-    tables = [encoded(read_file(file, columns), dictionaries) for file in batch]
+    tables = [read_file(file, columns, dictionaries=dictionaries) for file in batch]
     return pa.concat_tables(tables).combine_chunks() if tables else _NO_ROWS.select(columns)
-
-
-def _versions(task: tuple[int, Batch]) -> pa.Table:
-    number, batch = task
-    rows = read_batch(batch, DECIDING)
-    row = np.arange(len(rows), dtype=np.int32)
-    return with_columns(rows, batch=pa.array(np.full_like(row, number)), row=pa.array(row))
 
 
 def _by(column: str, count: int) -> Callable[[pa.Table], Pieces]:
@@ -158,45 +207,7 @@ def _by_batch(places: pa.Table) -> Pieces:
     return split(places, places["batch"].to_numpy())
 
 
-def _run(shuffled: RDD) -> list:
-    """Spark keeps shuffle files until it stops, and a stream's would outlive a `forget`."""
-    results = collect(shuffled)
-    shuffled.cleanShuffleDependencies(blocking=True)
-    return results
-
-
 def _shard_count(files: list[DataFile], shard_rows: int, cores: int) -> int:
     rows = sum(file.rows for file in files)
     needed = -(-rows // shard_rows)
     return max(1, needed if rows < _ROWS_WORTH_A_CORE else -(-needed // cores) * cores)
-
-
-def _regrouped(
-    tables: "RDD[pa.Table]",
-    deal: Callable[[pa.Table], Pieces],
-    count: int,
-    step: Callable[[int, pa.Table], Iterator],
-) -> RDD:
-    """Apply `step` to each of the `count` shards that `deal` puts the rows in.
-
-    Spark shuffles whole Arrow tables as bytes, several times cheaper than shuffling their rows.
-    """
-    pieces = tables.flatMap(partial(_packed_pieces, deal)).partitionBy(count, int)
-    return pieces.mapPartitionsWithIndex(partial(_on_whole, step))
-
-
-def _packed_pieces(deal: Callable[[pa.Table], Pieces], table: pa.Table) -> Iterator[tuple[int, bytes]]:
-    """Compressed here, since each byte is copied several times on its way through the JVM."""
-    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
-    for number, piece in deal(table):
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, piece.schema, options=options) as writer:
-            writer.write_table(piece)
-        yield number, sink.getvalue().to_pybytes()
-
-
-def _on_whole(
-    step: Callable[[int, pa.Table], Iterator], number: int, pieces: Iterable[tuple[int, bytes]]
-) -> Iterator:
-    tables = [pa.ipc.open_stream(packed).read_all() for _, packed in pieces]
-    return step(number, pa.concat_tables(tables) if tables else _NO_ROWS)

@@ -2,7 +2,7 @@
 
 import hashlib
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -21,7 +21,6 @@ from oncorisk.jobs.overview import Overview
 from oncorisk.jobs.phenotypes import choose_tagger, tag_notes
 from oncorisk.jobs.progress import stage
 from oncorisk.jobs.shards import Cut
-from oncorisk.jobs.spreading import quietly_on_spark
 from oncorisk.serving.phenotypes import TaggerChoice
 from oncorisk.warehouse.locks import confirm, reading_lock, timelines_lock
 from oncorisk.warehouse.records import DataFile, Records, read_file
@@ -32,9 +31,9 @@ if TYPE_CHECKING:
     from oncorisk.jobs.resolving import Resolver
 
 # Raise it whenever the same records and code lists would give other timelines.
-FORMAT_VERSION = 2
-# An update may hold this many shards' worth of rows, and let the shards grow as much.
-_SLACK = 2
+FORMAT_VERSION = 3
+# Updates may let the shards grow to twice their size, and list four shards' worth of ids.
+_GROWTH, _NAMES = 2, 4
 _FEW_ROWS = 50_000
 _CONTENTS = "contents.json"  # written last and deleted first, so a folder that has it is whole
 _ARRIVAL = ["kind", "id", "delivery"]
@@ -148,24 +147,26 @@ class _Builder:
         from oncorisk.jobs.updating import TooMuchChangedError, Update
 
         folders = self._shards()
-        most_rows = _SLACK * self.workspace.settings.engines.shard_rows
-        worth_updating = min(most_rows, max(before.rows // 2, _FEW_ROWS))
-        if not 0 <= self.rows - before.rows <= worth_updating or self.rows > most_rows * len(folders):
+        shard_rows = self.workspace.settings.engines.shard_rows
+        worth_updating = min(_NAMES * shard_rows, max(before.rows // 2, _FEW_ROWS))
+        outgrown = self.rows > _GROWTH * shard_rows * len(folders)
+        if outgrown or not 0 <= self.rows - before.rows <= worth_updating:
             return None
         arrived = _arrived(
             [file for file in self.files if file.path.name not in before.files], before.version
         )
         if before.rows + len(arrived) != self.rows:  # `forget` has taken rows away
             return None
-        update = Update(self._resolver(), self.records, quietly_on_spark(self.engines), most_rows)
+        if not len(arrived):
+            return self._overview()
+        update = Update(self._resolver(), self.records, self.engines, _NAMES * shard_rows)
         fresh = [self.folder.with_name("fresh") / shard.name for shard in folders]
         self.engines.spark  # noqa: B018
         with stage("Updating timelines"), suppress(TooMuchChangedError):
-            touched, dangling = update.rebuild(arrived, fresh)
+            touched = update.find_touched(arrived)
+            update.rebuild(touched, fresh)
             self._read_notes(fresh)
-            return replace(
-                update.patch(folders, fresh, touched), dangling=self._overview().dangling + dangling
-            )
+            return update.patch(folders, fresh, touched)
         return None
 
     def _read_notes(self, folders: list[Path]) -> None:

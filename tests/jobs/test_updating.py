@@ -5,14 +5,18 @@ import random
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.dataset as ds
 import pytest
 from resources import cancer, coded, deleted, ldl, ndjson, patient, resource
 
 from oncorisk.core.codes import CodeMap
 from oncorisk.core.records import Kind
 from oncorisk.features.cut import first_administrations
+from oncorisk.features.directory import Directory
+from oncorisk.features.identity import assign_patients, find_merges
 from oncorisk.features.profile import profile_of
-from oncorisk.features.resolve import resolve
+from oncorisk.features.resolve import current_entities, live_facts, resolve
 from oncorisk.features.timelines import TABLES
 from oncorisk.jobs import shards, timelines
 from oncorisk.jobs.forget import forget
@@ -60,6 +64,7 @@ def anything(draw, updated):
             person,
             person,
             delete,
+            lambda: ldl(some("o", 12), 90, on=on) | {"subject": {"display": "Somebody"}},
             lambda: cancer(of, on, some("c", 12)),
             lambda: cancer(of, None, some("c", 12), encounter={"reference": some("Encounter/e")}),
             lambda: ldl(some("o", 12), draw.randint(60, 200), of=of, on=on),
@@ -87,9 +92,23 @@ def deliver(workspace, tmp_path):
     return deliver
 
 
+class Here(list):
+    def map(self, function):
+        return Here(map(function, self))
+
+
+def regrouped_here(tables, deal, count, step, empty):
+    pieces = [piece for table in tables for piece in deal(table)]
+    shares = ([piece for to, piece in pieces if to == number] or [empty] for number in range(count))
+    return Here(each for number, share in enumerate(shares) for each in step(number, pa.concat_tables(share)))
+
+
 @pytest.fixture
-def notes_read_here(monkeypatch):
-    """A Spark job for each of a hundred tiny updates would take most of the time."""
+def in_this_process(monkeypatch):
+    """Spark jobs for each of a hundred tiny updates would take most of the time."""
+    monkeypatch.setattr("oncorisk.jobs.resolving.distribute", lambda _, items: Here(items))
+    monkeypatch.setattr("oncorisk.jobs.resolving.regrouped", regrouped_here)
+    monkeypatch.setattr("oncorisk.jobs.resolving.finish", list)
     monkeypatch.setattr("oncorisk.jobs.spark.map_on", lambda _, function, items: list(map(function, items)))
 
 
@@ -110,12 +129,19 @@ def rebuilt(built):
     return {name for shard in built.shards for name in read_rebuilt(shard)["patient_id"].to_pylist()}
 
 
+def dangling(records):
+    entities, facts = (records.filter(pc.field("kind") == kind.value) for kind in (Kind.ENTITY, Kind.FACT))
+    directory = Directory(ds.dataset(current_entities(entities, {})))
+    return assign_patients(live_facts(facts, {}), directory, find_merges(directory))["patient_id"].null_count
+
+
 def assert_equals_a_full_build(built):
     records = pa.concat_tables(built.records.read(kind) for kind in (Kind.ENTITY, Kind.FACT))
     whole = resolve(records, CodeMap.load(None), UTC)
     for name in TABLES:
         assert rows(stored(built, name)) == rows(getattr(whole, name)), name
     assert rows(stored(built, "phenotypes")) == rows(phenotype_rows(whole.notes, TaggerChoice().load()))
+    assert built.overview.dangling == dangling(records)
     assert built.overview.calendar == whole.calendar
     assert built.overview.profile == profile_of(whole.patients, whole.timeline, whole.unmapped)
     assert built.overview.administrations == first_administrations(whole.timeline, UTC)
@@ -123,7 +149,7 @@ def assert_equals_a_full_build(built):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_any_run_of_changes_gives_the_full_build(
-    two_shards, workspace, engines, deliver, notes_read_here, seed
+    two_shards, workspace, engines, deliver, in_this_process, seed
 ):
     draw = random.Random(seed)
     deliver([anything(draw, f"2021-01-01T00:{n // 60:02}:{n % 60:02}Z") for n in range(220)])
