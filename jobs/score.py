@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -89,9 +90,13 @@ def score(
             night.scorer.models, summary, summary.pop("latest"), results, last_good
         )
         run = _describe(built, night, started, summary | {"gates": figures.to_json()})
-        with stage("Publishing"), retention.unfinished(workspace, run.run_id):
-            write_history(workspace, night, results)
-            publication = warehouse.publish(run, results)
+        with (
+            stage("Publishing"),
+            retention.unfinished(workspace, run.run_id),
+            ThreadPoolExecutor(1) as thread,
+        ):
+            kept = thread.submit(write_history, workspace, night, results)
+            publication = warehouse.publish(run, results, ready=kept.result)
         tell_night(run, publication, warehouse.task_counts(), workspace.settings)
         retention.apply(workspace, warehouse)
     return run

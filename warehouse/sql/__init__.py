@@ -1,6 +1,6 @@
 """The SQL warehouse: the live run, the navigators' work on its tasks, users and the audit log."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -35,11 +35,16 @@ class Warehouse(Database):
     def close(self) -> None:
         self.engine.dispose()
 
-    def publish(self, run: Run, shards: Iterable[Path]) -> "Publication":
-        """Make a run live, unless the live one is newer. The caller holds the run lock."""
+    def publish(
+        self, run: Run, shards: Iterable[Path], *, ready: Callable[[], object] = lambda: None
+    ) -> "Publication":
+        """Make a run live, unless the live one is newer. The caller holds the run lock.
+
+        `ready` is called once the rows are loaded. If it raises, the run is neither live nor listed.
+        """
         from oncorisk.warehouse.sql.publishing import publish
 
-        return publish(self, run, shards)
+        return publish(self, run, shards, ready)
 
     def latest_run(self) -> Run | None:
         with self.reading() as connection:

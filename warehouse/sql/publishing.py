@@ -5,7 +5,7 @@ page view, for as long as the load takes.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -46,12 +46,13 @@ class Publication:
     closed_tasks: int = 0
 
 
-def publish(database: Database, run: Run, shards: Iterable[Path]) -> Publication:
+def publish(database: Database, run: Run, shards: Iterable[Path], ready: Callable[[], object]) -> Publication:
     with database.reading() as connection:
         live = live_run(connection)
         run_key = (connection.scalar(sa.func.max(tables.runs.c.run_key)) or 0) + 1
     drop_all_but_live(database)
     if live and run.as_of < live.as_of:
+        ready()
         with database.writing() as connection:
             _record(connection, replace(run, published=False), run_key)
         return Publication(published=False, live=live)
@@ -63,6 +64,7 @@ def publish(database: Database, run: Run, shards: Iterable[Path]) -> Publication
     if not database.is_sqlite:
         with database.writing() as connection:
             connection.exec_driver_sql(f"ANALYZE {', '.join(each.name for each in RUN_TABLES)}, tasks")
+    ready()
     with database.writing() as connection:
         raising.settle(connection, closed)
         connection.execute(tables.runs.update().where(tables.runs.c.live).values(live=False))
@@ -146,7 +148,7 @@ def _charts(raising: Raising, people: list[dict[str, Any]], scores: pa.Table, fa
     scored = [each["patient_id"] for each in people if each["number"] in risks]
     with raising.database.reading() as connection:
         found = connection.execute(_LIVE_TRENDS, {"ids": scored}).all()
-    earlier = {(source, patient_id): trends for source, patient_id, trends in found}
+    earlier: dict[tuple[str, str], bytes] = {(row[0], row[1]): row[2] for row in found}
     day = raising.run.as_of.isoformat()
     trends = [
         extend_trends(earlier.get((each["source"], each["patient_id"])), day, risks.get(each["number"], ()))
@@ -168,8 +170,8 @@ def _longest_risks(scores: pa.Table) -> dict[int, list[tuple[str, str | None, fl
         .aggregate([("model_version", "last"), ("risk", "last")])
     )
     risks = defaultdict(list)
-    for number, *risk in zip(*longest.to_pydict().values(), strict=True):
-        risks[number].append(tuple(risk))
+    for number, name, version, risk in zip(*longest.to_pydict().values(), strict=True):
+        risks[number].append((name, version, risk))
     return risks
 
 

@@ -118,3 +118,16 @@ def test_postgres_gives_the_same_rows_as_sqlite(tmp_path, postgres_url):
             )
     assert found[0] == found[1]
     assert found[0][1].num_rows == len(ids)
+
+
+@pytest.mark.parametrize("day", ["2024-05-01", "2024-06-02"])
+def test_a_run_whose_history_cannot_be_written_is_not_listed(warehouse, tmp_path, day):
+    def fail():
+        raise OSError("full")
+
+    night(warehouse, "2024-06-01", [person("a")], scores=[score("a", 0.1)])
+    with pytest.raises(OSError, match="full"):
+        warehouse.publish(
+            run_of(day), [write_shard(tmp_path, [person("a")], scores=[score("a", 0.9)])], ready=fail
+        )
+    assert (risks(warehouse), len(warehouse.runs())) == ([("a", 0.1)], 1)
