@@ -2,14 +2,14 @@
 
 import json
 from pathlib import Path
-from typing import get_args
+from typing import get_args, get_type_hints
 
-from harness import Baseline, Bench, commands, each_size, part, python
+from harness import Baseline, Bench, each_size, part, python
 from inputs import lines_of
 from measuring import measure
 from stand_in import standing_in
 
-from oncorisk.jobs.commands.inspect import TableName
+from oncorisk.jobs.commands.inspect import export as export_command
 
 QUICK_SECONDS = 1.5
 _ONE_QUERY = """
@@ -63,13 +63,13 @@ def looking(bench: Bench) -> None:
 @part("export")
 def exports(bench: Bench) -> None:
     """Every table in every format, beside Arrow turning the same rows from Parquet into CSV."""
-    (formats,) = (each.type.choices for each in commands()["export"].params if each.name == "format")
+    choices = {name: get_args(hint) for name, hint in get_type_hints(export_command).items()}
     for patients in each_size(bench.sizes):
         site, rows = bench.site(patients), bench.path("rows.parquet")
-        for table in get_args(TableName):
+        for table in choices["table"]:
             costs = [bench.time(site, "export", table, "--format", "parquet", beside=None, out=rows)]
             arrow = python("Arrow", _PARQUET_TO_CSV, rows)
-            for form in (each for each in formats if each != "parquet"):
+            for form in (each for each in choices["format"] if each != "parquet"):
                 costs.append(bench.time(site, "export", table, "--format", form, beside=arrow))
             slowest = max(cost.seconds for cost in costs)
             bench.judge(

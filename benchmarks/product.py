@@ -10,6 +10,7 @@ of a command's processes, with shared pages counted for each. Without a PART, al
 
 import argparse
 import sys
+import traceback
 from functools import partial
 from pathlib import Path
 
@@ -77,8 +78,8 @@ def succeeds(name: str, bench: Bench) -> bool:
         part.run(bench)
         if skipped := part.covers - bench.timed:
             sys.exit(f"It did not time {', '.join(sorted(skipped))}.")
-    except SystemExit as failure:
-        print(f"FAILED. {failure}", flush=True)
+    except (SystemExit, Exception):  # noqa: BLE001
+        print(f"FAILED\n{traceback.format_exc()}", flush=True)
         return False
     print("", *bench.verdicts, sep="\n", flush=True)
     return True

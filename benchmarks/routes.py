@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
-import httpx
+import httpx2
 import psutil
 from fastapi.routing import iter_route_contexts
 from harness import Bench, each_size, part
@@ -33,14 +33,14 @@ from web_clinic import Page, serving
 USER = "benchmark"
 REQUESTS, ENOUGH_SECONDS, LARGE_REPLY = 20, 0.5, 10**7
 POSTED_FACTS = 40_000  # about the most that fits in the default web.bundle_megabytes
-Prepare = Callable[["Visitor"], httpx.Request]
+Prepare = Callable[["Visitor"], httpx2.Request]
 
 
 @dataclass(frozen=True)
 class Visitor:
     """An admin. What she does while preparing a request, such as fetching its form, is not timed."""
 
-    client: httpx.Client
+    client: httpx2.Client
     accounts: Accounts
     password: str
     tasks: list[dict[str, Any]]
@@ -55,38 +55,38 @@ class Visitor:
             csrf_token(session),
         )
 
-    def request(self, method: str, url: str, **body: Any) -> httpx.Request:
+    def request(self, method: str, url: str, **body: Any) -> httpx2.Request:
         """The URL's fields are filled from a task drawn at random."""
         return self.client.build_request(method, url.format(**self.chance.choice(self.tasks)), **body)
 
-    def sign_in(self) -> httpx.Request:
+    def sign_in(self) -> httpx2.Request:
         self.client.headers.pop("X-CSRF-Token", None)
         form = Page(self.client.get("/sign-in")).forms[0] | {"name": USER, "password": self.password}
         return self.request("POST", "/sign-in", data=form)
 
-    def sign_out(self) -> httpx.Request:
+    def sign_out(self) -> httpx2.Request:
         self.signed_in()
         return self.request("POST", "/sign-out")
 
-    def come_back(self) -> httpx.Request:
-        asked = httpx.URL(self.client.get("/sign-in/oidc").headers["Location"]).params
+    def come_back(self) -> httpx2.Request:
+        asked = httpx2.URL(self.client.get("/sign-in/oidc").headers["Location"]).params
         return self.request("GET", f"/sign-in/oidc/callback?code={asked['nonce']}&state={asked['state']}")
 
-    def read_assessment(self) -> httpx.Request:
+    def read_assessment(self) -> httpx2.Request:
         found = self.client.send(self.request("GET", "/fhir/RiskAssessment?patient={patient_id}")).json()
         return self.request("GET", f"/fhir/RiskAssessment/{found['entry'][0]['resource']['id']}")
 
-    def open_chart(self) -> httpx.Request:
+    def open_chart(self) -> httpx2.Request:
         call = {
             "hook": "patient-view",
             "context": {"patientId": self.chance.choice(self.tasks)["patient_id"]},
         }
         return self.request("POST", "/cds-services/oncorisk-default", json=call)
 
-    def post_bundle(self) -> httpx.Request:
+    def post_bundle(self) -> httpx2.Request:
         return self.request("POST", "/api/score", content=self.bundle.read_bytes())
 
-    def note_call(self) -> httpx.Request:
+    def note_call(self) -> httpx2.Request:
         return self.request("POST", "/tasks/{task_id}", data={"do": "contact", "choice": "No answer"})
 
 
@@ -177,7 +177,10 @@ def _time(bench: Bench, site: Path, cases: Iterable[tuple[str, str, Prepare]], b
 
 @contextmanager
 def _visiting(bench: Bench, site: Path, url: str, bundle: Path) -> Iterator[Visitor]:
-    with Warehouse.open(Workspace.open(site)) as warehouse, httpx.Client(base_url=url, timeout=600) as client:
+    with (
+        Warehouse.open(Workspace.open(site)) as warehouse,
+        httpx2.Client(base_url=url, timeout=600) as client,
+    ):
         accounts, password = Accounts(warehouse), new_password()
         if not accounts.exists(USER):
             accounts.add(USER, Role.ADMIN, None)
@@ -196,7 +199,7 @@ def _figures(visitor: Visitor, prepare: Prepare, server: psutil.Process, bare: s
         ours.append(seconds)
         cpu.append(sum(server.cpu_times()[:2]) - before)
         theirs.append(
-            _send(client, httpx.Request(request.method, f"{bare}/bytes/{size}", content=request.read()))[0]
+            _send(client, httpx2.Request(request.method, f"{bare}/bytes/{size}", content=request.read()))[0]
         )
     usual, floor, spent = (each[1:] or each for each in (ours, theirs, cpu))
     times = "".join(f"{1000 * each:7,.0f} ms" for each in (ours[0], median(usual), sum(spent) / len(spent)))
@@ -204,7 +207,7 @@ def _figures(visitor: Visitor, prepare: Prepare, server: psutil.Process, bare: s
     return f"{times}{size / 1000:10,.0f}   {beside}"
 
 
-def _send(client: httpx.Client, request: httpx.Request) -> tuple[float, int]:
+def _send(client: httpx2.Client, request: httpx2.Request) -> tuple[float, int]:
     began = time.perf_counter()
     response = client.send(request, stream=True)
     size = sum(map(len, response.iter_raw()))
