@@ -5,7 +5,7 @@ import re
 import socket
 import subprocess
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,7 +34,7 @@ def wait_for(condition):
     deadline = time.monotonic() + 300
     while not (found := condition()):
         assert time.monotonic() < deadline
-        time.sleep(1)
+        time.sleep(1)  # each look starts a kubectl
     return found
 
 
@@ -48,7 +48,8 @@ def running(log, *command, **options):
     finally:
         if process.poll() is None:
             for each in [*process.children(recursive=True), process]:
-                each.kill()
+                with suppress(psutil.NoSuchProcess):
+                    each.kill()
         process.wait()
 
 

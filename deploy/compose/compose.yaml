@@ -4,6 +4,7 @@ name: oncorisk
 x-settings: &settings
   ONCORISK_TIMEZONE: ${TIMEZONE:?Set it in .env, such as America/Chicago}
   ONCORISK_LOG_FORMAT: json
+  ONCORISK_ENGINES__CORES: "4" # by default every core, whose workers would not fit in mem_limit
   ONCORISK_WAREHOUSE__URL: postgresql://oncorisk@postgres/oncorisk
   PGPASSWORD: ${POSTGRES_PASSWORD:?Set it in .env}
 

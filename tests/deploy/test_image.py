@@ -16,7 +16,10 @@ def lint(text):
 @pytest.mark.services
 def test_hadolint_accepts_the_dockerfile_and_refuses_broken_ones():
     assert lint(DOCKERFILE) == (0, "")
-    for old, new, rule in [("USER 10001:10001", "USER root", "DL3002"), ("--from=build", "--from=", "")]:
+    for old, new, rule in [
+        ("USER 10001:10001", "USER root", "DL3002"),
+        ("--from=build", "--from=other", "DL3022"),
+    ]:
         code, output = lint(broken(DOCKERFILE, old, new))
         assert code == 1
         assert rule in output

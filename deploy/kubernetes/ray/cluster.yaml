@@ -26,8 +26,8 @@ spec:
               - {name: RAY_AUTH_MODE, value: token}
               - name: RAY_AUTH_TOKEN
                 valueFrom: {secretKeyRef: {name: ray, key: token}}
-              - {name: NUMBA_NUM_THREADS, value: "1"}
-              - {name: OPENBLAS_NUM_THREADS, value: "1"}
+              # The head forks a server for each client, and gRPC's fork handlers sometimes crash the child.
+              - {name: GRPC_ENABLE_FORK_SUPPORT, value: "0"}
             ports:
               - {name: gcs-server, containerPort: 6379}
               - {name: client, containerPort: 10001}
