@@ -5,12 +5,13 @@ A column of strings may be plain or dictionary-encoded. Encoded, it is copied an
 
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Column = pa.ChunkedArray | pa.Array
+Column: TypeAlias = pa.ChunkedArray | pa.Array
 # Up to this many possible keys for each row, a table of them all is quicker than sorting.
 _TABLE_PER_ROW = 4
 
@@ -93,12 +94,6 @@ def distinct(table: pa.Table) -> tuple[np.ndarray, pa.Table]:
     example = np.zeros(group.max(initial=-1) + 1, np.int64)
     example[group] = np.arange(len(group))
     return group, pa.table(list(map(plain, table.take(example).columns)), table.column_names)
-
-
-def objects(column: pa.ChunkedArray) -> np.ndarray:
-    """A repetitive column as Python objects, each distinct one made once."""
-    index, values = numbered(column)
-    return np.array(values.to_pylist(), dtype=object)[index]
 
 
 def looked_up(keys: pa.ChunkedArray, table: pa.Table, column: str) -> pa.ChunkedArray:

@@ -28,7 +28,10 @@ def under_every_name(rows: pa.Table, columns: tuple[str, ...]) -> pa.Table:
 
 
 def directory_entries(entities: pa.Table) -> pa.Table:
-    return under_every_name(entities, ENTRY_COLUMNS)
+    entries = under_every_name(entities, ENTRY_COLUMNS)
+    # Demographics are asked for only by her own id, and every search would read each copy.
+    others = pa.nulls(len(entries) - len(entities), pa.string())
+    return with_columns(entries, detail=pa.chunked_array([*entities["detail"].chunks, others]))
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,14 @@ class Directory:
 
     def find_live(self, domain: Domain, names: Column, *columns: str) -> pa.Table:
         return self.find(domain, names, ["name", "removed", *columns]).filter(~pc.field("removed"))
+
+    def is_deleted(self, domain: Domain, names: Column) -> Column:
+        """One id can have records of several types, and is deleted only when they all are."""
+        is_removed = (pc.field("domain") == domain.value) & pc.field("removed")
+        removed = self.entries.to_table(["name"], is_removed)["name"]
+        doubted = pc.is_in(names, removed)
+        live = self.find_live(domain, names.filter(doubted))["name"]
+        return pc.and_not(doubted, pc.is_in(names, live))
 
     def linked_patients(self) -> pa.Table:
         linked = pc.match_substring(pc.field("detail"), '"replace')

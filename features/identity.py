@@ -42,18 +42,18 @@ def assign_patients(rows: pa.Table, directory: Directory, merges: pa.Table) -> p
     """Add `patient_id`, null where the subject cannot be told. A deleted patient's rows are dropped."""
     index, named = distinct(rows.select(["source", "subject"]))
     sources, references = named.columns
-    subjects = joined(sources, references)
-    found = directory.find(Domain.PATIENT, subjects, ["name", "source", "id"])
+    # A plain id names her even before her Patient record arrives; an alias does not.
+    is_alias = pc.match_substring_regex(references, "^(urn:|identifier=)")
+    aliases = joined(sources, pc.if_else(is_alias, references, None))
+    found = directory.find(Domain.PATIENT, aliases, ["name", "source", "id"])
     found = with_columns(found, id=_survivors(found["source"], found["id"], merges))
     owners = found.group_by("name").aggregate([("id", "min"), ("id", "max")])
     # An identifier that two people share names neither.
     owners = owners.filter(pc.field("id_min") == pc.field("id_max"))
-    # A plain id names her even before her Patient record arrives; an alias does not.
-    is_alias = pc.match_substring_regex(references, "^(urn:|identifier=)")
-    plain = pc.if_else(is_alias, None, _survivors(sources, references, merges))
-    patient = pc.coalesce(looked_up(subjects, owners, "id_min"), plain)
-    theirs = directory.find(Domain.PATIENT, joined(sources, patient), ["name", "removed"])
-    deleted = pc.fill_null(looked_up(joined(sources, patient), theirs, "removed"), False)
+    patient = pc.if_else(
+        is_alias, looked_up(aliases, owners, "id_min"), _survivors(sources, references, merges)
+    )
+    deleted = directory.is_deleted(Domain.PATIENT, joined(sources, patient))
     rows = with_columns(rows, patient_id=patient.dictionary_encode().take(index))
     gone = np.asarray(deleted)[index]
     return rows.filter(~gone) if gone.any() else rows

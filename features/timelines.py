@@ -100,8 +100,9 @@ def build_timelines(
     )
     mapped = map_records(rows, codes)
     patients, deaths = describe_patients(people, directory, merges, zone)
-    parts = [_facts(rows, mapped.facts, directory), _contacts(rows, mapped.facts, zone), deaths]
-    timeline = pa.concat_tables(part.cast(_ENCODED) for part in parts).combine_chunks()
+    timeline = pa.concat_tables(
+        [_facts(rows, mapped.facts, directory), _contacts(rows, mapped.facts, zone), deaths.cast(_ENCODED)]
+    ).combine_chunks()
     return Timelines(
         patients,
         in_chart_order(timeline).cast(TIMELINE),

@@ -1,13 +1,32 @@
 import base64
 from datetime import UTC, date, datetime
 from itertools import pairwise
+from zoneinfo import ZoneInfo
 
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from resources import LOINC, SNOMED, cancer, coded, deleted, ldl, patient, resolved, resource, rows_of
+from resources import (
+    LOINC,
+    SNOMED,
+    cancer,
+    coded,
+    decode_bytes,
+    deleted,
+    ldl,
+    ndjson,
+    patient,
+    resolved,
+    resource,
+    rows_of,
+)
 
+from oncorisk.core.codes import CodeMap
 from oncorisk.core.errors import InputError
+from oncorisk.core.records import RECORDS
+from oncorisk.features.columns import conformed
+from oncorisk.features.resolve import resolve
 
 HER = [patient(), cancer()]
 MONDAY, TUESDAY, WEDNESDAY = (f"2021-01-0{day}T00:00:00Z" for day in (4, 5, 6))
@@ -57,6 +76,13 @@ class TestVersions:
         assert not len(
             resolved([patient(updated=MONDAY), cancer()], [deleted("Patient/p1", TUESDAY)]).patients
         )
+
+    @pytest.mark.parametrize("order", [1, -1])
+    def test_she_stays_while_a_record_of_another_type_still_describes_her(self, order):
+        rows = decode_bytes(ndjson([patient(updated=MONDAY), cancer(), deleted("Patient/p1", TUESDAY)]))
+        registry = conformed(decode_bytes(ndjson([patient()])), RECORDS, type="registry")
+        timelines = resolve(pa.concat_tables([rows, registry][::order]), CodeMap.load(None), ZoneInfo("UTC"))
+        assert timelines.patients["patient_id"].to_pylist() == ["p1"]
 
     def test_a_result_moved_to_another_patient_leaves_the_first(self):
         both = [*HER, patient("p2"), cancer("p2"), ldl("a", 190, updated=MONDAY)]
