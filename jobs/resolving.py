@@ -21,7 +21,7 @@ from oncorisk.core import storage
 from oncorisk.core.codes import CodeMap
 from oncorisk.core.records import RECORDS, Kind
 from oncorisk.features.changes import dangling_subjects, moved_ids, names_among
-from oncorisk.features.columns import split, split_by, with_columns
+from oncorisk.features.columns import group_numbers, split, split_by, with_columns
 from oncorisk.features.cut import first_administrations
 from oncorisk.features.directory import Directory
 from oncorisk.features.identity import assign_patients, find_merges
@@ -87,12 +87,13 @@ class Resolver:
 
     def store_entries(self, number: int, entries: pa.Table) -> None:
         """In row groups that a search can skip, or looking up a clinician would read every note."""
+        searched = ["domain", "removed"]
         with (
             storage.writing(self.folder / "directory" / f"{number}.parquet") as file,
-            pq.ParquetWriter(file, entries.schema, compression="lz4", write_statistics=["domain"]) as writer,
+            pq.ParquetWriter(file, entries.schema, compression="lz4", write_statistics=searched) as writer,
         ):
-            for domain in pc.unique(entries["domain"]):
-                writer.write_table(entries.filter(pc.equal(entries["domain"], domain)))
+            for _, alike in split(entries, group_numbers(entries.select(searched))):
+                writer.write_table(alike)
 
     def write_merges(self, _: object = None) -> None:
         shards.write(self.folder, "merges", find_merges(self.directory))
