@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import get_args, get_type_hints
 
-from harness import Baseline, Bench, each_size, part, python
+from harness import ONCORISK, Baseline, Bench, each_size, part, python, show
 from inputs import lines_of
 from measuring import measure
 from stand_in import standing_in
@@ -29,8 +29,8 @@ import json, sys, urllib.request
 for number, file in enumerate(json.load(urllib.request.urlopen(sys.argv[1]))["output"]):
     urllib.request.urlretrieve(file["url"], f"{sys.argv[2]}/{number}.ndjson")
 """
-_USERS = "add someone", "password someone", "role someone analyst", "token someone", "revoke someone"
-_USERS += "disable someone", "enable someone", "list"
+_USERS = "add nurse", "password nurse", "role nurse analyst", "token nurse", "revoke nurse"
+_USERS += "disable nurse", "enable nurse", "list"
 
 
 def _one_query(site: Path) -> Baseline:
@@ -67,8 +67,9 @@ def exports(bench: Bench) -> None:
     for patients in each_size(bench.sizes):
         site, rows = bench.site(patients), bench.path("rows.parquet")
         for table in choices["table"]:
-            costs = [bench.time(site, "export", table, "--format", "parquet", beside=None, out=rows)]
+            costs = [measure(ONCORISK, "--workspace", site, "export", table, "--format", "parquet", out=rows)]
             arrow = python("Arrow", _PARQUET_TO_CSV, rows)
+            show(f"export {table} --format parquet", costs[0], arrow)
             for form in (each for each in choices["format"] if each != "parquet"):
                 costs.append(bench.time(site, "export", table, "--format", form, beside=arrow))
             slowest = max(cost.seconds for cost in costs)
