@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from xxhash import xxh3_128
 
+from oncorisk.core import storage
 from oncorisk.core.errors import InputError
 from oncorisk.core.settings import Settings
 from oncorisk.ingest import planning
@@ -55,6 +56,11 @@ class Landing:
         self._loaded: dict[Path, _Lines] = {}
         self._offered: dict[Path, _Lines] = {}
 
+    @property
+    def waiting(self) -> int:
+        """Files that wait for their end, or to come to rest."""
+        return len(self._unfinished | (self._others if self._tables_wait else set()))
+
     def arrivals(self) -> Found:
         """The FHIR that has come since the last call, as far as it is whole."""
         changed = self._changed()
@@ -97,9 +103,11 @@ class Landing:
         return sorted(changed, key=str)
 
     def _stamps(self) -> Iterator[tuple[Path, _Stamp]]:
-        for path in walk(self._folder, self._exclude):
+        # A listing of S3 gives every object's status at once, and an empty folder there does not exist.
+        listed: dict[Any, Any] = dict(remote.objects()) if (remote := storage.on_s3(self._folder)) else {}
+        for path in walk(self._folder, self._exclude) if listed or not remote else ():
             with suppress(FileNotFoundError):
-                status = path.stat()
+                status = listed.get(path) or path.stat()
                 yield path, _Stamp(status.st_size, status.st_ino, status.st_ctime_ns)
 
     def _is_overdue(self, path: Path) -> bool:

@@ -41,7 +41,7 @@ def demo(workspace: Workspace, engines: Engines, patients: int) -> None:
         say(str(refusal))
     score(workspace, engines, Options(accept_changes=True))
     _print_worklist(workspace)
-    say(invite_demo_navigator(workspace))
+    print(invite_demo_navigator(workspace))  # it holds a password, which must stay out of the log
 
 
 def _print_worklist(workspace: Workspace) -> None:

@@ -86,6 +86,8 @@ class Engines(ExitStack):
         connector = self._workspace.settings.kafka.jars
         jars = ",".join(map(str, connector.resolve().glob("*.jar"))) if connector else ""
         properties = {"spark.master": self._settings.spark_master, "spark.jars": jars}
+        # Or else a stream's tasks would get a folder of their own, without our package in it.
+        properties["spark.sql.artifact.isolation.enabled"] = "false"
         return {name: value for name, value in properties.items() if value}
 
     def _require_workspace(self, engine: str, spread: Callable[..., Iterable[bool]], cores: int) -> None:

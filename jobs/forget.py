@@ -2,13 +2,14 @@
 
 from functools import partial
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
 from oncorisk.core import storage
 from oncorisk.core.errors import UsageError
-from oncorisk.core.records import RECORDS, Domain, Kind
+from oncorisk.core.records import RECORDS, Demographics, Domain, Kind
 from oncorisk.features.directory import Directory
 from oncorisk.features.identity import find_merges
 from oncorisk.features.resolve import current_entities
@@ -47,7 +48,8 @@ def forget(
         Forgotten.of(workspace, source).add(Named.PATIENT, names)
         erased = erase(workspace, engines, source, ids)
     say(
-        f"Erased {erased:,} record versions. Later loads will leave her out. Your own extracts are untouched."
+        f"Erased {erased:,} record versions. Later loads will leave her out. "
+        "Your own extracts, and backups made earlier, still hold her: see docs/operations.md."
     )
 
 
@@ -97,13 +99,7 @@ def _sources_in(patient_id: str, file: DataFile) -> set[str]:
 
 def _her_ids_and_names(records: Records, source: str, patient_id: str) -> tuple[set[str], set[str]]:
     """The ids that current links merge with this one, and all their aliases that nobody else has."""
-    # A merged-away record is often deleted afterwards, and its last link still says whose it was.
-    live = (
-        (pc.field("source") == source) & (pc.field("domain") == Domain.PATIENT.value) & ~pc.field("removed")
-    )
-    versions = pa.concat_tables(
-        [RECORDS.empty_table(), *(read_file(file).filter(live) for file in records.files(Kind.ENTITY))]
-    )
+    versions = _related(records, source, patient_id)
     current = current_entities(versions, {}) if len(versions) else None
     merges = find_merges(Directory(ds.dataset(current))).to_pylist() if current else []
     survivor = next((merge["survivor"] for merge in merges if merge["id"] == patient_id), patient_id)
@@ -116,6 +112,36 @@ def _her_ids_and_names(records: Records, source: str, patient_id: str) -> tuple[
         )
         aliases -= {name.partition("\x1f")[2] for name in taken["name"].to_pylist()}
     return ids, {name for each in ids for name in names_of(each, list(aliases))}
+
+
+def _related(records: Records, source: str, patient_id: str) -> pa.Table:
+    """The Patient versions that names and links lead to from hers. Others' never gather in memory."""
+    known, found = set[str](), names_of(patient_id, None)
+    while found - known:
+        known |= found
+        parts = [_naming(known, source, file) for file in records.files(Kind.ENTITY)]
+        found = {name for _, names in parts for name in names}
+    return pa.concat_tables([RECORDS.empty_table(), *(rows for rows, _ in parts)])
+
+
+def _naming(known: set[str], source: str, file: DataFile) -> tuple[pa.Table, set[str]]:
+    """This file's Patient versions that have or link to one of these names, and all the names in them."""
+    # A merged-away record is often deleted afterwards, and its last link still says whose it was.
+    live = (
+        (pc.field("source") == source) & (pc.field("domain") == Domain.PATIENT.value) & ~pc.field("removed")
+    )
+    rows, chosen, found = read_file(file).filter(live), [], set()
+    for at, (identity, aliases, detail) in enumerate(
+        zip(*(rows[name].to_pylist() for name in ("id", "aliases", "detail")), strict=True)
+    ):
+        names = names_of(identity, aliases)
+        if detail and '"replace' in detail:
+            person = msgspec.json.decode(detail, type=Demographics)
+            names.update(person.replaced_by, person.replaces)
+        if not known.isdisjoint(names):
+            chosen.append(at)
+            found |= names
+    return rows.take(pa.array(chosen, pa.int64())), found
 
 
 def _models_holding(registry: Registry, source: str, ids: set[str]) -> list[Registered]:

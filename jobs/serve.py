@@ -33,6 +33,7 @@ def serve(workspace: Workspace, *, port: int, on_ray: bool, allow_synthetic: boo
             proxy_headers=bool(settings.proxies),
             forwarded_allow_ips=[str(each) for each in settings.proxies],
             access_log=False,  # addresses hold patients' ids; the audit log is the record
+            log_config=None,  # its lines then go through our log
             log_level="warning",
             server_header=False,
             ws="none",

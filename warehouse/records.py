@@ -49,7 +49,8 @@ class Records:
     def files(self, kind: Kind) -> list[DataFile]:
         if self._table is None:
             return []
-        actions = pa.table(self._table.get_add_actions(flatten=True))
+        # `pa.table` would import pandas, which doubles the time of `status`.
+        actions = pa.RecordBatchReader.from_stream(self._table.get_add_actions(flatten=True)).read_all()
         return sorted(
             DataFile(self.folder / action["path"], kind, action["size_bytes"], action["num_records"])
             for action in actions.to_pylist()

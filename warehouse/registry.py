@@ -80,7 +80,7 @@ class Registry:
     def remove_unfinished(self) -> None:
         """What a killed command was writing or deleting. A version exists while it has its manifest."""
         for folder in list(self.root.glob("*/*")):
-            if folder.name == ".draft" or (
+            if folder.name.endswith(".draft") or (
                 _VERSION.fullmatch(folder.name) and not (folder / _MANIFEST).exists()
             ):
                 storage.remove(folder)

@@ -131,6 +131,7 @@ def _sqlite(path: Path) -> sa.Engine:
     def configure(connection: Any, _: object) -> None:
         # Zeroing each night's old rows would double the writing; erasure rewrites the file instead.
         connection.executescript(
+            "PRAGMA page_size=16384; "  # for a new file, into which a night then writes a third faster
             "PRAGMA journal_mode=WAL; PRAGMA secure_delete=OFF; PRAGMA journal_size_limit=67108864"
         )
 
