@@ -1,7 +1,7 @@
 """Visits and procedures, and the orders, plans and bookings that lead to them."""
 
 import re
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from msgspec import Raw, field
 
@@ -22,7 +22,7 @@ from oncorisk.ingest.fhir.elements import (
     together,
 )
 from oncorisk.ingest.fhir.findings import reasons
-from oncorisk.ingest.fhir.people import clinician
+from oncorisk.ingest.fhir.people import clinician, is_relative
 from oncorisk.ingest.fhir.references import Scope, aliases_of
 from oncorisk.ingest.fhir.statuses import DONE, NEVER_HAPPENED, NOT_YET, PLANNED, order_mode
 
@@ -76,8 +76,8 @@ class Encounter(Care):
         codes = together(codings_of(self.type), codings_of(self.service_type), codings_of(self.setting))
         row = self.row(scope, span(None, self.period), codes)
         row.domain, row.aliases = "encounter", aliases_of(self.identifier)
-        if self.participant:
-            seen_by = self.participant[0] if len(self.participant) == 1 else min(self.participant, key=_rank)
+        if people := self.participant:
+            seen_by = people[0] if len(people) == 1 else min(people, key=partial(_rank, scope))
             row.target, row.text = clinician(seen_by.individual, self, scope)
         discharge = codings_of(self.hospitalization.discharge_disposition) if self.hospitalization else None
         if discharge and (outcome := _discharge_outcome(discharge)):
@@ -100,8 +100,9 @@ def _discharge_outcome(disposition: str) -> tuple[str, str] | None:
     return ("procedure", "Hospice care") if "hosp" in codes or "hospice" in words else None
 
 
-def _rank(participant: Participant) -> tuple[bool, bool]:
-    return participant.individual is None, _IN_CHARGE.isdisjoint(codes_of(participant.type))
+def _rank(scope: Scope, participant: Participant) -> tuple[bool, bool]:
+    person = participant.individual
+    return person is None or is_relative(person, scope), _IN_CHARGE.isdisjoint(codes_of(participant.type))
 
 
 class Procedure(Care):

@@ -126,6 +126,8 @@ class Resource(Element, tag_field="resourceType", tag=True):
     id: str | None = None
     meta: Meta | None = None
     contained: Many[Raw] = None
+    # One may reverse a record's meaning, so FHIR forbids reading past it. Only an empty list decodes.
+    modifier_extension: tuple[()] | None = None
 
 
 class _Concept(Coding):

@@ -29,7 +29,7 @@ from oncorisk.ingest.fhir.statuses import NEVER_HAPPENED, PLANNED
 
 _STAGE_GROUP = join_codings([("http://loinc.org", "21908-9", "")])
 _UNTRUE = frozenset({"refuted", "entered-in-error"})
-_SUSPECTED = frozenset({"provisional", "differential"})
+_SUSPECTED = frozenset({"unconfirmed", "provisional", "differential"})
 _RELATIVES = frozenset({"RelatedPerson", "FamilyMemberHistory"})
 
 
@@ -151,7 +151,9 @@ class Component(Resource, tag=False, tag_field=None):
 
 @lru_cache(maxsize=1_000)
 def _flag(interpretation: bytes) -> str | None:
-    return next((coding.code for coding in split_codings(pack(interpretation)) if coding.code), None)
+    """Codings come in no order, and a laboratory's own may stand before HL7's."""
+    codings = [coding for coding in split_codings(pack(interpretation)) if coding.code]
+    return min(codings, key=lambda coding: "hl7.org" not in coding.system).code if codings else None
 
 
 def put_range(row: Row, bounds: Range) -> None:

@@ -175,6 +175,8 @@ class DispenseRequest(Element):
 class MedicationRequest(MedicationUse):
     intent: str | None = None
     do_not_perform: bool | None = None
+    reported_boolean: bool | None = None
+    reported_reference: Reference | None = None
     authored_on: str | None = None
     dosage_instruction: Many[Dosage] = None
     dispense_request: DispenseRequest | None = None
@@ -186,7 +188,10 @@ class MedicationRequest(MedicationUse):
             period = self.dispense_request.validity_period
         if self.do_not_perform:
             self.status = "cancelled"
-        return self.rows(scope, order_mode(self.status, self.intent), span(self.authored_on, period), dosage)
+        # US Core has no MedicationStatement: a drug that she says she takes is a reported plan.
+        listed = self.intent == "plan" and (self.reported_boolean or self.reported_reference)
+        mode = REPORTED if listed else order_mode(self.status, self.intent)
+        return self.rows(scope, mode, span(self.authored_on, period), dosage)
 
 
 class MedicationAdministration(MedicationUse):

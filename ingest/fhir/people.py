@@ -113,7 +113,7 @@ class Patient(Resource):
             born=self.birth_date or None,
             deceased=bool(self.deceased_boolean or self.deceased_date_time),
             died=self.deceased_date_time or None,
-            site=(site.display or scope.target(site)) if site else None,
+            site=(site.display or scope.locate(site)[1]) if site else None,
             clinician=doctor_name,
             clinician_reference=doctor,
             replaced_by=self._linked("replaced-by", scope),
@@ -148,7 +148,9 @@ class Patient(Resource):
 
     def _phone(self) -> str | None:
         phones = [
-            each for each in self.telecom or () if each.system in ("phone", "sms") and each.use != "old"
+            each
+            for each in self.telecom or ()
+            if each.value and each.system in ("phone", "sms") and each.use != "old"
         ]
         return min(phones, key=lambda each: each.rank or 99).value if phones else None
 
@@ -187,4 +189,10 @@ def clinician(reference: Reference | None, holder: Resource, scope: Scope) -> tu
         return None, None
     if holder.contained and (inline := contained(holder, reference, Practitioner)):
         return None, full_name(inline.name, titled=True)
-    return scope.target(reference), reference.display
+    target = scope.target(reference)
+    return (None, None) if target is None and is_relative(reference, scope) else (target, reference.display)
+
+
+def is_relative(person: Reference, scope: Scope) -> bool:
+    """Whoever came with her is among a visit's participants too."""
+    return scope.locate(person)[0] == "RelatedPerson"

@@ -18,6 +18,10 @@ _SSN_SYSTEM = re.compile(
 )
 _SSN_SHAPE = re.compile(r"\d{3}-\d\d-\d{4}")
 _OTHER_SUBJECTS = frozenset({"Group", "Device", "Location", "Practitioner", "Organization", "RelatedPerson"})
+# An id is unique only within its type, so `Organization/1` must not be taken for `Practitioner/1`.
+_TARGETS = frozenset(
+    {"binary", "condition", "encounter", "medication", "practitioner", "practitionerrole", "substance"}
+)
 
 
 class Head(Element):
@@ -47,7 +51,9 @@ class Scope:
             return None
         found = self._targets.get(reference.reference)
         if found is None:
-            found = self.locate(reference)[1]
+            name, found = self.locate(reference)
+            if name and name.rpartition("/")[2].lower() not in _TARGETS:
+                return None
             if found and reference.reference:
                 self._targets[reference.reference] = found
         return found

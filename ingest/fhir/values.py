@@ -94,6 +94,8 @@ class ValueReader:
             when = (entry.response and entry.response.last_modified) or time
             if entry.request and entry.request.method == DELETE:
                 self._delete(entry, entry.request.url or entry.full_url or "", when, version)
+            elif _is_patch(entry):
+                self._out.reject(None, "a patch cannot be applied; send the whole record", entry.resource)
             elif not isinstance(resource, Exception):
                 self.take(resource, entry.resource, scope, when, entry)
             elif entry.resource:
@@ -166,6 +168,16 @@ def _decoded(json: Json) -> Any:
         return error.with_traceback(None)
 
 
+def _is_patch(entry: Entry) -> bool:
+    """A history names the same method beside the whole record that resulted."""
+    if not (entry.request and entry.request.method == "PATCH" and entry.resource):
+        return False
+    try:
+        return read_head(entry.resource).resource_type in ("Binary", "Parameters")
+    except NOT_JSON:
+        return False
+
+
 def _id_for(entry: Entry) -> str:
     """An entry to be created has no id yet. Its URL, or else its content, names it the same way each time."""
     url = entry.full_url or ""
@@ -181,6 +193,8 @@ def reason_for(error: Exception) -> str:
         return "it is not UTF-8"
     if is_cut_short(error):
         return "its JSON is cut short"
+    if str(error).endswith(".modifierExtension`"):
+        return "it has a modifierExtension, which may change its meaning"
     return "an element has an invalid value" if str(error).startswith("Invalid") else str(error)
 
 

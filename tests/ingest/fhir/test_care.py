@@ -37,6 +37,10 @@ def test_each_way_that_a_drug_is_charted(kind, fields, mode):
         ("MedicationRequest", {"status": "stopped"}, "ordered"),
         ("MedicationRequest", {"status": "draft"}, "planned"),
         ("MedicationRequest", {"status": "active", "intent": "plan"}, "planned"),
+        ("MedicationRequest", {"status": "active", "intent": "plan", "reportedBoolean": True}, "reported"),
+        ("MedicationRequest", {"intent": "plan", "reportedReference": {"display": "Her"}}, "reported"),
+        ("MedicationRequest", {"status": "draft", "intent": "plan", "reportedBoolean": True}, "planned"),
+        ("Condition", {"verificationStatus": coded("statuses", "unconfirmed")}, "planned"),
         ("MedicationRequest", {"status": "active", "doNotPerform": True}, "removed"),
         ("MedicationRequest", {"status": "cancelled"}, "removed"),
         ("MedicationStatement", {"status": "not-taken"}, "removed"),
@@ -117,6 +121,20 @@ def test_an_encounter_has_its_kinds_its_attending_clinician_and_a_discharge_to_h
         "Dr Oak",
     )
     assert (hospice["domain"], hospice["time"]) == ("procedure", "2020-01-09")
+
+
+def test_whoever_came_with_her_is_not_her_clinician():
+    son, doctor = (
+        {"individual": {"reference": f"{kind}/1", "display": kind}}
+        for kind in ("RelatedPerson", "Practitioner")
+    )
+    found = rows(
+        *(
+            resource("Encounter", f"e{len(people)}", of="p1", participant=people)
+            for people in ([son], [son, doctor])
+        )
+    )
+    assert [(each["target"], each["text"]) for each in found] == [(None, None), ("1", "Practitioner")]
 
 
 def test_a_booking_happens_when_it_is_made_and_a_kept_appointment_on_its_day():

@@ -55,7 +55,10 @@ def test_the_upper_limit_is_the_normal_ranges_in_the_results_own_unit():
         {"high": {"value": 0.014, "unit": "ng/mL"}},
         {"high": {"value": 14, "unit": "ng/L"}},
     ]
-    flag = [coded("flags", "H")]
+    flag = [
+        coded("lab", "2"),
+        coded("http://terminology.hl7.org/CodeSystem/v3-ObservationInterpretation", "H"),
+    ]
     found = row(
         observed(valueQuantity={"value": 30, "unit": "ng/L"}, referenceRange=ranges, interpretation=flag)
     )

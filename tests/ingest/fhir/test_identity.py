@@ -2,7 +2,7 @@ import json
 from datetime import UTC, datetime
 
 import pytest
-from fhir_builders import bundle, pretty, reason, row, rows
+from fhir_builders import bundle, document, pretty, reason, row, rows
 from resources import cancer, coded, deleted, ldl, patient, resolved, resource, rows_of
 
 from oncorisk.core.records import SIMULATED_TAG
@@ -33,6 +33,35 @@ def demographics(**fields):
 def test_each_form_of_reference(subject, expected):
     her = patient("her", identifier=[{"system": "mrn", "value": "77"}])
     assert row(ldl("o", 1) | {"subject": subject, "contained": [her]})["subject"] == expected
+
+
+def test_an_id_names_nothing_of_another_type():
+    practice = {"reference": "Organization/1"}
+    her = demographics(generalPractitioner=[practice], managingOrganization=practice)
+    assert (her.get("clinician_reference"), her["site"]) == (None, "1")
+    assert row(document("n", {"url": "https://scans.example/files/1"}))["target"] is None
+    dose = resource("MedicationAdministration", "m", of="p1", medicationCodeableConcept={"text": "a"})
+    contexts = [
+        row(dose | {"context": {"reference": f"{kind}/1"}}) for kind in ("EpisodeOfCare", "Encounter")
+    ]
+    assert [each["encounter"] for each in contexts] == [None, "1"]
+
+
+def test_a_record_whose_meaning_an_extension_may_reverse_is_quarantined():
+    modifiers = [{"url": "https://ehr.example/not-done", "valueBoolean": True}]
+    for record in (
+        ldl("o", 1, modifierExtension=modifiers),
+        bundle(ldl("o", 1, modifierExtension=modifiers)),
+    ):
+        assert reason(record) == "it has a modifierExtension, which may change its meaning"
+    assert [row(ldl("o", 1, modifierExtension=none))["value"] for none in ([], None)] == [1, 1]
+
+
+def test_a_patch_is_quarantined_and_the_record_that_one_made_is_loaded():
+    request = {"method": "PATCH", "url": "Observation/o"}
+    patch = {"resourceType": "Parameters", "parameter": [{"name": "operation"}]}
+    assert "patch" in reason(bundle({"request": request, "resource": patch}, type="transaction"))
+    assert row(bundle({"request": request, "resource": ldl("o", 2)}, type="history"))["value"] == 2
 
 
 def test_a_record_about_a_group_is_nobodys():
@@ -106,7 +135,11 @@ def test_what_a_navigator_needs_of_a_patient():
     assert demographics(
         name=[{"use": "maiden", "family": "Ash"}, {"family": "Roe", "given": ["Jane", None]}],
         identifier=[{"value": "uuid"}, {"type": coded("v2", "MR"), "value": "77"}],
-        telecom=[{"system": "email", "value": "j@x"}, {"system": "phone", "value": "555-0100"}],
+        telecom=[
+            {"system": "email", "value": "j@x"},
+            {"system": "phone"},
+            {"system": "phone", "value": "555-0100"},
+        ],
         communication=[{"language": {"text": "English"}}, {"language": {"text": "Tamil"}, "preferred": True}],
         generalPractitioner=[{"reference": "Practitioner/dr", "display": "Dr Oak"}],
         extension=[race],
