@@ -11,7 +11,7 @@ from oncorisk.core.errors import InputError
 from oncorisk.core.records import Kind
 from oncorisk.features.cut import Administrations, cut_charts, earliest, first_administrations
 from oncorisk.features.resolve import resolve
-from oncorisk.ingest.fhir import decode_bytes
+from oncorisk.ingest.fhir import decode_bytes, is_one_page
 from oncorisk.models.phenotypes.findings import Tagger
 from oncorisk.serving.catalog import TRAINABLE, usable
 from oncorisk.serving.phenotypes import TaggerChoice, phenotype_rows
@@ -65,6 +65,8 @@ class BundleScorer:
 
 def _decoded(body: bytes) -> pa.Table:
     """A risk from part of a chart would pass for one from all of it, so a bad record refuses the whole."""
+    if is_one_page(body):
+        raise InputError("This Bundle is one page of several. Send all their entries in one, with no `link`.")
     records = decode_bytes(body, source=_SOURCE)
     for bad in records.filter(pc.field("kind") == Kind.QUARANTINE.value).slice(0, 1).to_pylist():
         raise InputError(f"Entry {bad['entry']} on line {bad['line']} cannot be read: {bad['text']}")

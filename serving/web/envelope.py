@@ -5,9 +5,9 @@ import time
 import traceback
 
 from prometheus_client import CollectorRegistry, Histogram
-from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from oncorisk.serving.web.errors import as_json
 from oncorisk.serving.web.rendering import STYLE_HASH
 
 _LOG = logging.getLogger("oncorisk.web")
@@ -58,7 +58,7 @@ class Envelope:
             frames = "".join(traceback.format_tb(error.__traceback__))
             _LOG.error("%s in %s\n%s", type(error).__name__, _route(scope), frames)
             if not status:
-                await JSONResponse({"detail": "Internal error."}, 500)(scope, receive, send_with_headers)
+                await as_json(scope["path"], 500, "Internal error.")(scope, receive, send_with_headers)
         self._seconds.labels(_route(scope), status).observe(time.perf_counter() - started)
         return None
 

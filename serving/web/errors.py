@@ -13,8 +13,18 @@ from oncorisk.core.errors import InputError, OncoriskError
 from oncorisk.serving.web.rendering import link, page
 
 _LOG = logging.getLogger("oncorisk.web")
-_FOR_SYSTEMS = ("/api", "/cds-services", "/metrics", "/readyz", "/healthz")
-_FHIR_ISSUES = {401: "login", 403: "forbidden", 404: "not-found", 405: "not-supported", 503: "transient"}
+_FHIR = "/fhir"
+_FOR_SYSTEMS = (_FHIR, "/api", "/cds-services", "/metrics", "/readyz", "/healthz")
+_FHIR_ISSUES = {
+    401: "login",
+    403: "forbidden",
+    404: "not-found",
+    405: "not-supported",
+    409: "multiple-matches",
+    413: "too-long",
+    500: "exception",
+    503: "transient",
+}
 
 
 class Problem(BaseModel):
@@ -29,7 +39,11 @@ def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
         problems = (f"{each['loc'][-1]}: {each['msg']}" for each in error.errors())
-        return _answer(request, 422, "; ".join(problems))
+        status = 422
+        if request.scope["path"].startswith(_FHIR):
+            # FHIR keeps 422 for a resource that breaks a rule. An id that we never give out is not found.
+            status = 404 if error.errors()[0]["loc"][0] == "path" else 400
+        return _answer(request, status, "; ".join(problems))
 
     @app.exception_handler(OncoriskError)
     async def failed(request: Request, error: OncoriskError) -> Response:
@@ -40,14 +54,18 @@ def handle_errors(app: FastAPI) -> None:
         return _answer(request, 503, "The server cannot do this now. Its log says why.")
 
 
-def _answer(request: Request, status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
-    path = request.scope["path"]
-    if path.startswith("/fhir"):
+def as_json(path: str, status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    if path.startswith(_FHIR):
         issue = {"severity": "error", "code": _FHIR_ISSUES.get(status, "invalid"), "diagnostics": detail}
         outcome = {"resourceType": "OperationOutcome", "issue": [issue]}
         return JSONResponse(outcome, status, headers, "application/fhir+json")
+    return JSONResponse({"detail": detail}, status, headers)
+
+
+def _answer(request: Request, status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    path = request.scope["path"]
     if path.startswith(_FOR_SYSTEMS):
-        return JSONResponse({"detail": detail}, status, headers)
+        return as_json(path, status, detail, headers)
     note = getattr(request.state, "unsaved_note", None)
     if status == 401 and not note:
         query = request.scope["query_string"].decode("latin-1")

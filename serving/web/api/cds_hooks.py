@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, Field
+from sqlalchemy import Connection
 
 from oncorisk.serving.web import wording
 from oncorisk.serving.web.access import Analyst, Short
@@ -17,6 +18,8 @@ from oncorisk.warehouse.sql.runs import LiveRun, glance, live_sources
 router = APIRouter(prefix="/cds-services", tags=["CDS Hooks"])
 _PREFIX = "oncorisk-"
 _LONGEST_SUMMARY = 139
+# The detail is GitHub's Markdown, and a chart's text must not become a link or an image.
+_MARKUP = re.compile(r"[\\`*_\[\]<>#|&~!:@]|(?<=www)\.", re.IGNORECASE)
 
 
 class Context(BaseModel):
@@ -34,7 +37,7 @@ class Call(BaseModel):
 def discover(visit: Analyst) -> dict[str, Any]:
     """A service for each source, because a patient's id means something only within its source."""
     with visit.site.warehouse.reading() as connection:
-        sources = live_sources(connection) or ["default"]
+        sources = _sources(connection)
     services = [
         {
             "hook": "patient-view",
@@ -49,17 +52,28 @@ def discover(visit: Analyst) -> dict[str, Any]:
 
 @router.post("/{service}")
 def patient_view(visit: Analyst, service: Short, call: Call) -> dict[str, Any]:
-    if not service.startswith(_PREFIX):
-        raise HTTPException(404, "No such service.")
+    source = service.removeprefix(_PREFIX)
     with visit.site.warehouse.reading() as connection:
         run = glance(connection)
-        found = patient.find(connection, call.context.patient_id, service.removeprefix(_PREFIX))
+        found = patient.find(connection, call.context.patient_id, source)
+        # A misspelt service must not pass for a patient with no tasks.
+        offered = (
+            found
+            or not run
+            or source in visit.site.keep("sources", run.run_key, lambda: _sources(connection))
+        )
+        if source == service or not offered:
+            raise HTTPException(404, "No such service. GET /cds-services lists them.")
         tasks = [
             task for each in found for task in patient.tasks_of(connection, each) if task.state == "open"
         ]
     visit.audit("CDS hook", patients=found)
     base = str(visit.request.base_url).rstrip("/")
     return {"cards": [_card(task, run, base) for task in tasks] if run else []}
+
+
+def _sources(connection: Connection) -> list[str]:
+    return live_sources(connection) or ["default"]
 
 
 def _card(task: Any, run: LiveRun, base: str) -> dict[str, Any]:
@@ -73,8 +87,7 @@ def _card(task: Any, run: LiveRun, base: str) -> dict[str, Any]:
     ]
     return {
         "summary": shorten(f"{mark}{wording.reason(task.reason)}: {task.action}", _LONGEST_SUMMARY),
-        # The detail is Markdown, and a chart's text must not become a link or an image.
-        "detail": "\n\n".join(re.sub(r"[\\`*_\[\]<>#|&~!:@]", r"\\\g<0>", line) for line in lines if line),
+        "detail": "\n\n".join(_MARKUP.sub(r"\\\g<0>", line) for line in lines if line),
         "indicator": "warning" if task.priority == 1 else "info",
         "source": {"label": "oncorisk"},
         "links": [{"label": "Open in oncorisk", "url": base + patient_link(task), "type": "absolute"}],

@@ -1,23 +1,25 @@
 """FHIR R4: reading and searching RiskAssessment and Task, and exporting them as NDJSON."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
-from typing import Annotated, Literal
+from typing import Annotated, get_args
 
 import msgspec
+from anyio.to_thread import run_sync
 from fastapi import APIRouter, HTTPException, Path, Query
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, StreamingResponse
+from pydantic import ValidationError
 
-from oncorisk.serving.web.access import Analyst, Short, Visit, Whole, one_patient
+from oncorisk.serving.web.access import Analyst, Whole
 from oncorisk.serving.web.api import resources
-from oncorisk.serving.web.api.resources import Resource
+from oncorisk.serving.web.api.resources import Resource, ResourceType
+from oncorisk.serving.web.api.search import Search, search
 from oncorisk.warehouse.sql import Warehouse, patient
 from oncorisk.warehouse.sql.listing import TASKS
 from oncorisk.warehouse.sql.runs import glance
 from oncorisk.warehouse.sql.tables import STATE, raised
 
-ResourceType = Literal["RiskAssessment", "Task"]
-_Patient = Annotated[Short, Query(alias="patient", description="Her id, with or without `Patient/`.")]
 _LINES_AT_ONCE = 200
 
 
@@ -36,7 +38,7 @@ router = APIRouter(prefix="/fhir", tags=["FHIR"], default_response_class=FhirRes
 def capabilities(visit: Analyst) -> Resource:
     offered = {
         "interaction": [{"code": "read"}, {"code": "search-type"}],
-        "searchParam": [{"name": "patient", "type": "reference"}],
+        "searchParam": [{"name": "patient", "type": "reference"}, {"name": "source", "type": "token"}],
     }
     return {
         "resourceType": "CapabilityStatement",
@@ -47,27 +49,29 @@ def capabilities(visit: Analyst) -> Resource:
         "fhirVersion": "4.0.1",
         "format": ["json"],
         "rest": [
-            {"mode": "server", "resource": [{"type": name} | offered for name in ("RiskAssessment", "Task")]}
+            {"mode": "server", "resource": [{"type": name} | offered for name in get_args(ResourceType)]}
         ],
     }
 
 
 @router.get("/RiskAssessment")
-def search_risk_assessments(visit: Analyst, patient_id: _Patient, source: Short | None = None) -> Resource:
-    with visit.site.warehouse.reading() as connection:
-        found = one_patient(connection, patient_id.removeprefix("Patient/"), source)
-        rows = [row for each in found for row in patient.scores_of(connection, each.number)]
-    visit.audit("read FHIR", "RiskAssessment", patients=found)
-    return _search_set(visit, resources.risk_assessments(rows))
+def search_risk_assessments(visit: Analyst, wanted: Annotated[Search, Query()]) -> Resource:
+    return search(visit, "RiskAssessment", wanted)
 
 
 @router.get("/Task")
-def search_tasks(visit: Analyst, patient_id: _Patient, source: Short | None = None) -> Resource:
-    with visit.site.warehouse.reading() as connection:
-        found = one_patient(connection, patient_id.removeprefix("Patient/"), source)
-        rows = [row for each in found for row in patient.tasks_of(connection, each)]
-    visit.audit("read FHIR", "Task", patients=found)
-    return _search_set(visit, map(resources.task, rows))
+def search_tasks(visit: Analyst, wanted: Annotated[Search, Query()]) -> Resource:
+    return search(visit, "Task", wanted)
+
+
+@router.post("/{resource_type}/_search", include_in_schema=False)
+async def search_by_post(visit: Analyst, resource_type: ResourceType) -> Resource:
+    """The same search, with her id kept out of the address. Parameters may be in either place."""
+    try:
+        wanted = Search.model_validate({**visit.request.query_params, **await visit.request.form()})
+    except ValidationError as error:
+        raise RequestValidationError(error.errors()) from None
+    return await run_sync(search, visit, resource_type, wanted)
 
 
 @router.get("/RiskAssessment/{resource_id}")
@@ -110,17 +114,3 @@ def _ndjson(warehouse: Warehouse, resource_type: ResourceType) -> Iterator[bytes
         found = map(resources.task, rows) if resource_type == "Task" else resources.risk_assessments(rows)
         while lines := list(islice(found, _LINES_AT_ONCE)):
             yield msgspec.json.Encoder().encode_lines(lines)
-
-
-def _search_set(visit: Visit, found: Iterable[Resource]) -> Resource:
-    base = f"{visit.request.base_url}fhir"
-    entries = [
-        {
-            "fullUrl": f"{base}/{each['resourceType']}/{each['id']}",
-            "resource": each,
-            "search": {"mode": "match"},
-        }
-        for each in found
-    ]
-    bundle = {"resourceType": "Bundle", "type": "searchset", "total": len(entries)}
-    return bundle | {"entry": entries} if entries else bundle

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import quote
 
 from oncorisk.serving.web import wording
 
 Resource = dict[str, Any]
+ResourceType = Literal["RiskAssessment", "Task"]
 _TERMS = "http://terminology.hl7.org/CodeSystem"
 _TEST_DATA = {
     "security": [{"system": f"{_TERMS}/v3-ActReason", "code": "HTEST", "display": "test health data"}]

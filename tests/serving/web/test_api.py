@@ -65,6 +65,64 @@ def test_the_other_fhir_answers_are_valid(analyst):
     assert valid(analyst.get("/fhir/Task/99").json())["issue"][0]["code"] == "not-found"
 
 
+def test_a_search_comes_in_pages_and_says_which_parameters_it_used(analyst):
+    whole = analyst.get("/fhir/RiskAssessment?patient=p1&method=x").json()
+    assert whole["link"] == [
+        {"relation": "self", "url": f"{analyst.base_url}/fhir/RiskAssessment?patient=p1"}
+    ]
+    links, sizes, entries = {"next": "/fhir/RiskAssessment?patient=p1&_count=3"}, [], []
+    while "next" in links:
+        page = valid(analyst.get(links["next"]).json())
+        links = {each["relation"]: each["url"] for each in page["link"]}
+        sizes.append((len(page["entry"]), page["total"]))
+        entries += page["entry"]
+    assert (sizes, entries) == ([(3, 4), (1, 4)], whole["entry"])
+    counted = valid(analyst.get("/fhir/RiskAssessment?patient=p1&_count=0").json())
+    assert (counted["total"], "entry" in counted, len(counted["link"])) == (4, False, 1)
+
+
+def test_a_search_by_post_is_the_same_search(analyst):
+    posted = analyst.post("/fhir/Task/_search?_count=1", data={"patient": "p1"}).json()
+    assert len(posted["entry"]) == 1
+    assert posted == analyst.get("/fhir/Task?patient=p1&_count=1").json()
+    assert analyst.post("/fhir/Task/_search").status_code == 400
+
+
+@pytest.mark.parametrize(
+    ("who", "total"),
+    [("https://ehr.example/Patient/a", 1), ("a,Patient/b", 2), ("a,a,nobody", 1), ("c,d", 1)],
+)
+def test_each_way_to_name_patients_in_a_search(analyst, warehouse, who, total):
+    ids = ("a", "b", "c,d")
+    night(warehouse, "2024-03-02", list(map(person, ids)), list(map(task, ids)), list(map(score, ids)))
+    assert analyst.get("/fhir/Task", params={"patient": who}).json()["total"] == total
+
+
+@pytest.mark.parametrize(
+    ("url", "status", "code"),
+    [
+        ("/fhir/Task", 400, "invalid"),
+        ("/fhir/Task?patient=p1&_count=-1", 400, "invalid"),
+        ("/fhir/Task?patient=p1&status=ready", 400, "invalid"),
+        ("/fhir/Task/abc", 404, "not-found"),
+        ("/fhir/RiskAssessment/abc", 404, "not-found"),
+        ("/fhir/Patient/p1", 404, "not-found"),
+        ("/fhir/crash", 500, "exception"),
+    ],
+)
+def test_a_fhir_refusal_is_an_operation_outcome(app, analyst, url, status, code):
+    app.get("/fhir/crash")(lambda: 1 / 0)
+    answer = analyst.get(url, headers={"Prefer": "handling=strict"})
+    assert (answer.status_code, valid(answer.json())["issue"][0]["code"]) == (status, code)
+
+
+def test_a_misspelt_service_is_not_a_patient_without_tasks(analyst):
+    assert [
+        analyst.post(f"/cds-services/{each}", json=CALL).status_code
+        for each in ("oncorisk-defualt", "default")
+    ] == [404, 404]
+
+
 def test_an_id_that_two_sources_share_is_never_guessed(analyst, warehouse):
     people = [person("p1"), person("p1", source="east")]
     night(warehouse, "2024-03-02", people, [task("p1", source="east")], [score("p1")])
@@ -76,11 +134,11 @@ def test_an_id_that_two_sources_share_is_never_guessed(analyst, warehouse):
 
 
 def test_cards_are_short_and_hold_no_markup_from_the_chart(analyst, warehouse):
-    clinic_night(warehouse, "2024-03-02", text="![x](y) <b> " + "word " * 40)
+    clinic_night(warehouse, "2024-03-02", text="![x](y) <b> www.x.example " + "word " * 40)
     urgent, routine = analyst.post("/cds-services/oncorisk-default", json=CALL).json()["cards"]
     assert (urgent["indicator"], routine["indicator"]) == ("warning", "info")
     assert len(urgent["summary"]) < 140
-    assert urgent["detail"].startswith(r"\!\[x\](y) \<b\>")
+    assert urgent["detail"].startswith(r"\!\[x\](y) \<b\> www\.x.example")
 
 
 def test_metrics_count_requests_and_tasks_and_name_nobody(analyst):

@@ -31,6 +31,13 @@ def test_what_is_not_a_bundle_is_refused(analyst, body):
     assert analyst.post("/api/score", content=body).status_code == 422
 
 
+@pytest.mark.parametrize(("relation", "status"), [("self", 200), ("next", 422), ("previous", 422)])
+def test_one_page_of_a_search_does_not_pass_for_a_whole_chart(analyst, relation, status):
+    links = [{"relation": relation, "url": "https://ehr.example/page"}]
+    page = {"resourceType": "Bundle", "type": "searchset", "link": links}
+    assert analyst.post("/api/score", json=page).status_code == status
+
+
 def compare_with_the_night(workspace, export, modes):
     """Post each patient of the export, which must also be in the workspace's live run."""
     with Warehouse.open(workspace) as warehouse:
