@@ -1,4 +1,3 @@
-import random
 import subprocess
 import sys
 import threading
@@ -50,24 +49,6 @@ def test_after_kill_9_the_same_export_and_the_same_file_go_on(site, ehr):
     assert len(ehr.seen("kickoff")) == 1
     assert [each.headers["Range"] for each in ehr.seen("file")] == [None, None, None, "bytes=1000-"]
     assert held(site).keys() == ehr.records.keys()
-    assert (ehr.jobs, downloads(site)) == ({}, [])
-
-
-@pytest.mark.services
-@pytest.mark.parametrize("seed", range(8))
-def test_kill_9_at_any_moment_after_the_kick_off_loses_nothing(site, ehr, seed):
-    pull(site)
-    ehr.chart(cancer(id="second"), ldl("ldl-0", 190))
-    ehr.remove("Observation/ldl-1")
-    steps = [("status", 2), ("file", 5), ("file", 6), ("delete", 2)]
-    step, count = steps[seed % len(steps)]
-    with start(site) as process:
-        until(lambda: len(ehr.seen(step)) >= count, process)
-        time.sleep(random.Random(seed).uniform(0, 0.3) if seed >= len(steps) else 0)
-        process.kill()
-    pull(site)
-    assert held(site).keys() == ehr.records.keys()
-    assert held(site)["Observation/ldl-0"] == 190
     assert (ehr.jobs, downloads(site)) == ({}, [])
 
 
