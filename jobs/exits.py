@@ -37,7 +37,7 @@ def _tell(error: BaseException) -> int:
         return _tell_usage(error)
     if isinstance(error, typer.Abort) and not error.__cause__:
         return _tell(OncoriskError("Aborted."))
-    if any(words in str(each) for each in causes for words in _FULL):
+    if any(words in logs.text_of(each) for each in causes for words in _FULL):
         return _tell(OncoriskError("A disk is full. Make room, then run the same command again."))
     advice = "`oncorisk --debug` adds its text, which may hold patient data."
     logs.write("error", "error", f"Internal error: {type(error).__name__}. {advice}", error=error)

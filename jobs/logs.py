@@ -7,6 +7,7 @@ import re
 import sys
 import traceback
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TextIO
@@ -14,8 +15,8 @@ from typing import TextIO
 from rich.console import Console
 
 console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
-# Spark and Ray put a worker's traceback in the text of the exception that they raise.
-_FRAME = re.compile(r'File "[^"\n]+\.py", line \d+, in [\w<>]+')
+# Spark and Ray put a worker's frames and exception types in the text of the exception that they raise.
+_FRAME = re.compile(r'File "[^"\n]+\.py", line \d+, in [\w<>]+|\b[A-Z]\w*(?:Error|Exception)\b')
 
 
 @dataclass
@@ -87,6 +88,12 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
+def text_of(error: BaseException) -> str:
+    with suppress(Exception):  # py4j asks the JVM for it, which may have stopped
+        return str(error)
+    return ""
+
+
 def _traceback(error: BaseException) -> str:
     """An exception's text can quote a record or a password, so the log gets only its type and place."""
     if _log.debug:
@@ -94,7 +101,7 @@ def _traceback(error: BaseException) -> str:
     parts = (
         "Traceback (most recent call last):\n"
         + "".join(traceback.format_tb(each.__traceback__))
-        + "".join(f"  {frame}, on a worker\n" for frame in _FRAME.findall(str(each)))
+        + "".join(f"  quoting {frame}\n" for frame in _FRAME.findall(text_of(each)))
         + type(each).__name__
         + (f": {each.strerror}" if isinstance(each, OSError) and each.filename else "")
         for each in reversed([*causes(error)])

@@ -74,12 +74,14 @@ def _delete(workspace: Workspace, warehouse: Warehouse, expired: _Expired) -> No
         warehouse.audit(operator(), "retention", str(expired))
         say(f"Retention deletes {expired}.")
     expiry.mark_history_deleted(warehouse, expired.to_mark, datetime.now(workspace.settings.timezone).date())
-    tidying.tidy_history(workspace, expired.histories.__contains__)
+    tidying.tidy_history(workspace, expired.histories)
     for mark in expired.marks:
         mark.unlink()
     expiry.unlist(warehouse, expired.to_unlist)
+    registry = Registry(workspace.models)
+    registry.remove_unfinished()
     for model in expired.models:
-        Registry(workspace.models).delete(model)
+        registry.delete(model)
     tidying.tidy_records(workspace)
 
 

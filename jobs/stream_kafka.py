@@ -48,8 +48,7 @@ class KafkaFeed:
             raise UsageError(
                 "Set kafka.jars to a folder with Spark's Kafka connector. docs/stream.md lists it."
             )
-        self._jars = settings.jars.resolve()
-        os.environ["SPARK_DIST_CLASSPATH"] = f"{self._jars}/*"
+        os.environ["SPARK_DIST_CLASSPATH"] = f"{settings.jars.resolve()}/*"
         self.key, self.report = loading.key(self._topics), Report(f"kafka:{self._topics}")
         self._name = f"kafka/{self.key}"
         self._in_batch = threading.Lock()
@@ -63,7 +62,6 @@ class KafkaFeed:
             checkpoint = Path(mkdtemp(dir=self._loading.engines.private))
             if self._stored and not self._rewind:
                 stream_offsets.start_from(checkpoint, self._stored)
-            self._send_jars()
             self._query = (
                 self._loading.session()
                 .readStream.format("kafka")
@@ -99,12 +97,6 @@ class KafkaFeed:
             judged = Figures.of(warehouse.latest_run())
         marks = [judged.delivery, judged.types_judged or 0]
         stream_offsets.merge_receipts(self._loading.workspace, self._name, marks)
-
-    def _send_jars(self) -> None:
-        spark = self._loading.engines.spark
-        if spark.master.partition("[")[0] != "local":
-            for jar in self._jars.glob("*.jar"):
-                spark._jsc.addJar(jar.as_uri())
 
     def _take(self, checkpoint: Path, wake: Callable[[], None], batch: DataFrame, number: int) -> None:
         """Spark calls this on its own thread."""

@@ -44,14 +44,12 @@ def client_options(settings: KafkaSettings) -> dict[str, str]:
 
 def explain_failure(text: str) -> OncoriskError | None:
     """None if it is not Kafka's."""
-    if "KAFKA_DATA_LOSS" in text:
+    if "Some data may have been lost" in text:
         return InputError(
             "Kafka dropped messages before they were read, or a topic was made anew. Start once with "
             "--rewind to read all that it still has, and load what is missing from an extract."
         )
-    if found := re.search(
-        r"KAFKA_MALFORMED_RECORD_TIMESTAMP\] (Record at topic \S+ partition \d+ offset \d+)", text
-    ):
+    if found := re.search(r"(Record at topic \S+ partition \d+ offset \d+) has timestamp", text):
         return InputError(
             f"{found[1]} has a timestamp that is not in milliseconds, and Spark cannot pass it."
         )

@@ -1,12 +1,13 @@
 """Deleting runs from the history, and the files and logs that no current Delta table needs."""
 
-from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from oncorisk.core import storage
 from oncorisk.core.errors import WorkspaceBusyError
 from oncorisk.warehouse import history, locks
-from oncorisk.warehouse.delta import open_delta
+from oncorisk.warehouse.delta import make_commit_durable, open_delta
 from oncorisk.warehouse.records import FORMAT_VERSION, Records
 from oncorisk.warehouse.workspace import Workspace
 
@@ -23,17 +24,18 @@ _SHORT_LOG = {
 _MANY_COMMITS = 200
 
 
-def tidy_history(workspace: Workspace, is_expired: Callable[[str], bool]) -> None:
-    """`is_expired` judges a run's id. The caller keeps runs and rescorings away."""
+def tidy_history(workspace: Workspace, expired: set[str]) -> None:
+    """Delete these runs, with their rescorings. The caller keeps runs and rescorings away."""
     for name in history.names(workspace):
-        table = history.open_table(workspace, name)
-        locks.confirm()
-        if table is None:
+        if (table := history.open_table(workspace, name)) is None:
             continue
-        if expired := [each for each in _partitions(table) if is_expired(_run_of(each))]:
-            table.delete("run_id IN ('" + "', '".join(expired) + "')")
-        table.vacuum(retention_hours=0, enforce_retention_duration=False, dry_run=False, full=True)
-        _shorten_log(table)
+        locks.confirm()
+        with storage.explained(folder := workspace.table("history") / name):
+            if going := [each for each in _partitions(table) if _run_of(each) in expired]:
+                table.delete("run_id IN ('" + "', '".join(going) + "')")
+                make_commit_durable(folder, table.version())
+            table.vacuum(retention_hours=0, enforce_retention_duration=False, dry_run=False, full=True)
+            _shorten_log(folder, table)
 
 
 def runs_in_history(workspace: Workspace) -> set[str]:
@@ -47,7 +49,8 @@ def tidy_records(workspace: Workspace) -> None:
         records = Records(workspace)
         if table := open_delta(records.folder, "The records table", FORMAT_VERSION):
             records.vacuum()
-            _shorten_log(table)
+            with storage.explained(records.folder):
+                _shorten_log(records.folder, table)
 
 
 def _partitions(table: "DeltaTable") -> list[str]:
@@ -58,9 +61,10 @@ def _run_of(partition: str) -> str:
     return partition.removesuffix(history.rescorings_of(""))
 
 
-def _shorten_log(table: "DeltaTable") -> None:
+def _shorten_log(folder: Path, table: "DeltaTable") -> None:
     if table.version() >= _MANY_COMMITS:
         locks.confirm()
         if not _SHORT_LOG.items() <= table.metadata().configuration.items():
             table.alter.set_table_properties(_SHORT_LOG)
+            make_commit_durable(folder, table.version())
         table.cleanup_metadata()

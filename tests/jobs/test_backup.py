@@ -6,10 +6,13 @@ import stat
 import subprocess
 import threading
 from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import get_args
 
 import pytest
 import sqlalchemy as sa
+from cluster_builders import bucket, s3_server  # noqa: F401
 from command_line import Site, without
 from msgspec.structs import replace
 from resources import ldl, ndjson
@@ -17,6 +20,7 @@ from stream_builders import lvef, treated
 from web_builders import postgres_server, postgres_url  # noqa: F401
 
 from oncorisk.core.records import Kind
+from oncorisk.core.storage import write_whole
 from oncorisk.ingest.bulk.export import Selection
 from oncorisk.ingest.bulk.state import State
 from oncorisk.jobs import backup as job
@@ -42,8 +46,9 @@ def fallen(name):
 
 
 def arrive(site, name, resources, command="run"):
-    (path := site.folder.with_name(f"{name}.ndjson")).write_bytes(ndjson(resources))
-    site(command, path)
+    with TemporaryDirectory() as folder:
+        (path := Path(folder, f"{name}.ndjson")).write_bytes(ndjson(resources))
+        site(command, path)
 
 
 def sql_rows(site):
@@ -55,10 +60,8 @@ def sql_rows(site):
 
 
 def use(site, url):
-    site.folder.mkdir()
-    site.folder.joinpath("oncorisk.toml").write_text(
-        'timezone = "America/Chicago"\n' + (f'warehouse.url = "{url}"' if url else "")
-    )
+    settings = 'timezone = "America/Chicago"\n' + (f'warehouse.url = "{url}"' if url else "")
+    write_whole(site.folder / "oncorisk.toml", settings)
 
 
 def work_a_day(site):
@@ -131,17 +134,18 @@ def test_a_backup_restores_whole(site, copy, tmp_path):
 
 
 @pytest.mark.services
-@pytest.mark.parametrize("kinds", ["postgres postgres", "sqlite postgres", "postgres sqlite"])
-def test_it_does_so_from_and_to_postgresql(kinds, tmp_path, shared_engines, postgres_url):  # noqa: F811
+@pytest.mark.parametrize("kinds", ["s3 s3", "sqlite postgres", "postgres sqlite"])
+def test_it_does_so_with_postgresql_and_s3(kinds, tmp_path, shared_engines, postgres_url, request):  # noqa: F811
     import psycopg
 
     with psycopg.connect(postgres_url, autocommit=True) as connection:
         connection.execute(f"CREATE DATABASE {postgres_url.rpartition('/')[2]}_new")
-    site, copy = Site(tmp_path / "site"), Site(tmp_path / "copy")
+    place = request.getfixturevalue("bucket") if "s3" in kinds else tmp_path
+    site, copy = Site(place / "site"), Site(place / "copy")
     for each, kind, url in zip(
         (site, copy), kinds.split(), (postgres_url, f"{postgres_url}_new"), strict=True
     ):
-        use(each, kind == "postgres" and url)
+        use(each, kind != "sqlite" and url)
     work_a_day(site)
     assert_restores_whole(site, copy, tmp_path / "backup")
     if kinds.startswith("postgres"):  # the backup's settings name the database that is in use

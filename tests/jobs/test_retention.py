@@ -5,10 +5,13 @@ from datetime import UTC, date, datetime, timedelta
 
 import pyarrow as pa
 import pytest
+from cluster_builders import bucket, s3_server, s3_workspace  # noqa: F401
 from command_line import Site
 from resources import ldl, ndjson
+from web_builders import postgres_server, postgres_url  # noqa: F401
 
 from oncorisk.core.records import Kind
+from oncorisk.core.storage import write_whole
 from oncorisk.jobs import retention
 from oncorisk.jobs.ingest import load
 from oncorisk.warehouse import history, tidying
@@ -86,6 +89,18 @@ def test_history_expires_from_the_day_that_it_stopped_being_shown(workspace, sit
     assert (on_disk(workspace), listed(workspace)) == ([10, 100], [10, 50, 100, 300])
     assert "retention.history_days" in site("explain", "p1", "--run", second, code=2).err
     assert "retention.runs_days" in site("explain", "p1", "--run", first, code=2).err
+
+
+@pytest.mark.services
+def test_it_expires_on_s3_too(s3_workspace):  # noqa: F811
+    with pytest.raises(KeyboardInterrupt), retention.unfinished(s3_workspace, write_history(s3_workspace, 3)):
+        raise KeyboardInterrupt
+    for days in (100, 50, 10):
+        night(s3_workspace, days)
+    settings = s3_workspace.settings_file
+    write_whole(settings, f"{settings.read_text()}\nretention = {{history_days = 30, runs_days = 30}}")
+    Site(s3_workspace.root)("prune")
+    assert on_disk(s3_workspace) == listed(s3_workspace) == [10, 50]
 
 
 def test_the_live_run_stays_however_old(workspace, site):
