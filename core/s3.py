@@ -50,7 +50,7 @@ class Access:
         endpoint = client.meta.endpoint_url
         return cls(
             None if endpoint.endswith(".amazonaws.com") and endpoint.startswith("https://s3.") else endpoint,
-            session.region_name or os.environ.get("AWS_REGION") or "us-east-1",
+            os.environ.get("AWS_REGION") or session.region_name or "us-east-1",
             keys if found.method in _FIXED_KEYS else None,
         )
 
@@ -248,9 +248,14 @@ class S3Path:
                 self.call("abort_multipart_upload", Key=each["Key"], UploadId=each["UploadId"])
         if self.keeps_versions:
             # Listed first, since a page's last version must still exist when the next page is asked for.
-            for listing in list(self.pages("list_object_versions")):
-                old = (each for each in listing.get("Versions", ()) if not each["IsLatest"])
-                self._delete({"Key": each["Key"], "VersionId": each["VersionId"]} for each in old)
+            listings = list(self.pages("list_object_versions"))
+            # A marker's key can name a patient. Markers go last, or what they hide would come back.
+            for kind in ("Versions", "DeleteMarkers"):
+                for listing in listings:
+                    old = (
+                        each for each in listing.get(kind, ()) if kind != "Versions" or not each["IsLatest"]
+                    )
+                    self._delete({"Key": each["Key"], "VersionId": each["VersionId"]} for each in old)
 
     def _delete(self, objects: Iterable[dict[str, str]]) -> None:
         if listed := list(objects):

@@ -63,7 +63,12 @@ def _listen(settings: WebSettings, port: int) -> socket.socket:
 def _scorer(workspace: Workspace, stack: ExitStack, *, on_ray: bool, allow_synthetic: bool) -> Scorer:
     if not on_ray:
         return LocalScorer(workspace, allow_synthetic=allow_synthetic)
-    ray = stack.enter_context(Engines(workspace)).ray
+    with stage("Starting Ray"):
+        from oncorisk.jobs.ray import start_ray
+
+        # Always this machine's: replicas would hold a cluster's cores all day, and the night would wait.
+        scratch = stack.enter_context(Engines(workspace)).private / "ray"
+        ray = stack.enter_context(start_ray(scratch, workspace.settings.engines.cores))
     # Only now: Ray must be imported first by jobs.ray, which sets it up not to call out.
     from oncorisk.serving.web.ray_serve import replicas
 

@@ -24,6 +24,7 @@ from cluster_builders import (  # noqa: F401
     wait_for,
 )
 from command_line import Site, without
+from kafka_broker import broker  # noqa: F401
 from resources import ldl, ndjson
 from web_builders import postgres_server  # noqa: F401
 
@@ -208,6 +209,18 @@ def test_a_model_trained_on_the_cluster_is_the_local_one_and_goes_with_a_forgott
 
     story.assert_same()
     assert her not in {row["patient_id"] for row in story.remote.table("risk_scores")}
+
+
+@pytest.mark.filterwarnings("ignore:(read|open)_text is deprecated")
+def test_a_kafka_stream_reads_on_the_workers(story, broker):
+    broker.send("fhir", [(None, ndjson([ldl("streamed", 100)]))])
+    workspace = Workspace.open(story.remote.folder)
+    before = Records(workspace).version
+    stream = story.start("stream", "--kafka", "fhir", **broker.environment)
+    wait_for(lambda: Records(workspace).version != before or stream.poll() is not None, 1200)
+    stream.terminate()
+    finished(stream)
+    assert "streamed" in Records(workspace).read(Kind.FACT, ["id"])["id"].to_pylist()
 
 
 def test_workers_that_cannot_see_the_workspace_are_named_as_the_cause(story):

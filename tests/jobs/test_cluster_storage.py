@@ -8,12 +8,14 @@ import psycopg
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from bulk_builders import connected, ehr, held, pull, waits  # noqa: F401
 from cluster_builders import bucket, s3_server, s3_workspace  # noqa: F401
 from command_line import Site, without
 from resources import cancer, ldl, ndjson, patient
 from web_builders import free_port, postgres_server, postgres_url  # noqa: F401
 
 from oncorisk.core import storage
+from oncorisk.core.codes import CodeMap
 from oncorisk.core.errors import OncoriskError, UsageError, WorkspaceBusyError
 from oncorisk.core.records import Kind
 from oncorisk.core.s3 import StoreError
@@ -99,6 +101,25 @@ def test_forget_leaves_nothing_of_her_even_in_a_bucket_that_keeps_versions(s3_wo
     assert without(on_s3.table("timeline"))
     assert "with versioning" in on_s3("doctor").out
     assert str(s3_workspace.root) in on_s3("status").out
+
+
+def test_a_pull_remembers_its_place_on_s3_and_keeps_no_download(s3_workspace, workspace, ehr, postgres_url):
+    ehr.chart(patient(), cancer(), ldl("a", 100))
+    settings = connected(workspace, ehr).settings_file.read_text()
+    s3_workspace.settings_file.write_text(f'warehouse.url = "{postgres_url}"\n{settings}')
+    for _ in range(2):
+        pull(Workspace.open(s3_workspace.root))
+
+    assert held(s3_workspace)["Observation/a"] == 100
+    assert ["_since" in request.query for request in ehr.seen("kickoff")] == [False, True]
+    assert [path.name for path in storage.files_under(s3_workspace.root / "pull")] == ["state.json"]
+
+
+def test_a_site_s_own_codes_are_read_from_s3(s3_workspace, workspace):
+    for each in (workspace, s3_workspace):
+        each.local_codes.write_text("system,code,concept\nurn:lab,L1,ldl\n")
+    here, there = (CodeMap.load(each.local_codes).fingerprint for each in (workspace, s3_workspace))
+    assert here == there != CodeMap.load().fingerprint
 
 
 def test_locks_exclude_and_share_as_on_a_disk(s3_workspace):
