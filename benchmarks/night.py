@@ -17,7 +17,7 @@ from oncorisk.warehouse.workspace import Workspace
 
 SPARSE_PERCENT = 3
 GIANT_FACTS_A_PATIENT = 20  # of --patients, which makes a million at the default
-BERT_SAMPLES = 20, 1020
+BERT_SAMPLES = 20, 3020  # their difference leaves out loading the model
 
 
 @dataclass(frozen=True)

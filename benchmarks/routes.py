@@ -76,6 +76,10 @@ class Visitor:
         found = self.client.send(self.request("GET", "/fhir/RiskAssessment?patient={patient_id}")).json()
         return self.request("GET", f"/fhir/RiskAssessment/{found['entry'][0]['resource']['id']}")
 
+    def search_by_post(self) -> httpx2.Request:
+        form = {"patient": self.chance.choice(self.tasks)["patient_id"]}
+        return self.request("POST", "/fhir/RiskAssessment/_search", data=form)
+
     def open_chart(self) -> httpx2.Request:
         call = {
             "hook": "patient-view",
@@ -109,6 +113,7 @@ HERS = [
     *get("/fhir/RiskAssessment", "?patient={patient_id}"),
     *get("/fhir/Task", "?patient={patient_id}"),
     prepared("GET /fhir/RiskAssessment/{resource_id}", Visitor.read_assessment),
+    prepared("POST /fhir/{resource_type}/_search", Visitor.search_by_post),
     prepared("POST /cds-services/{service}", Visitor.open_chart),
     prepared("POST /api/score", Visitor.post_bundle),
 ]
