@@ -44,7 +44,7 @@ def last_scored(run: Run) -> datetime:
 
 
 def seconds_since(time: datetime | None) -> int | None:
-    return time and round((datetime.now(UTC) - time).total_seconds())
+    return round((datetime.now(UTC) - time).total_seconds()) if time else None
 
 
 def of_records(records: Records, run: Run | None) -> Facts:

@@ -36,7 +36,9 @@ def read_reports(workspace: Workspace) -> list[Report]:
 @contextmanager
 def reporting(workspace: Workspace, name: str, report: Report, refresh: Callable[[], None]) -> Iterator[None]:
     """On a thread of its own, since one turn of the stream can hold a whole night."""
-    ended = threading.Event()
+    ended, folder = threading.Event(), workspace.root / "streams"
+    for draft in list(folder.glob(f"{name}.json.*.draft")):
+        draft.unlink(missing_ok=True)  # a killed stream was writing it
 
     def write() -> None:
         # The stream's own work meets the same faults, and says what they are.
@@ -44,7 +46,7 @@ def reporting(workspace: Workspace, name: str, report: Report, refresh: Callable
             refresh()
         with suppress(Exception):
             report.seen, report.stopped = datetime.now(UTC), ended.is_set()
-            storage.write_whole(workspace.root / "streams" / f"{name}.json", msgspec.json.encode(report))
+            storage.write_whole(folder / f"{name}.json", msgspec.json.encode(report))
 
     def keep_writing() -> None:
         write()

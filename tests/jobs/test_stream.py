@@ -22,7 +22,7 @@ from oncorisk.ingest import planning
 from oncorisk.ingest.receipts import read_receipts
 from oncorisk.ingest.rows import Delivery
 from oncorisk.jobs.score import Options
-from oncorisk.jobs.stream import Loading, Rescoring
+from oncorisk.jobs.stream import Loading, Rescoring, _tidy
 from oncorisk.jobs.stream_folder import FolderFeed
 from oncorisk.jobs.stream_kafka import store
 from oncorisk.jobs.stream_kafka_client import client_options, explain_failure
@@ -158,6 +158,17 @@ def test_compaction_keeps_every_row_and_the_files_that_a_run_or_an_export_reads(
     assert not any(file.path.exists() for file in pinned)
     assert len(Records(workspace).files(Kind.FACT)) == 1
     assert turn(restart=True) == loaded
+
+
+@pytest.mark.services
+def test_spark_still_wakes_the_loader_after_the_hourly_tidying(workspace, engines, landing):
+    feed, woken = FolderFeed(Loading(workspace, engines, "default"), landing), threading.Event()
+    with feed.started(woken.set):
+        (first,) = engines.private.glob("tmp*")
+        _tidy(workspace, feed)
+        assert not first.exists()
+        (landing / "a.ndjson").write_bytes(results("a"))
+        assert woken.wait(120)
 
 
 def test_a_night_waits_for_a_rescoring(workspace):
