@@ -83,7 +83,8 @@ class Resolver:
         return shards.read(self.folder, "merges")
 
     def write_directory(self, number: int, entities: pa.Table) -> Iterator[None]:
-        yield self.store_entries(number, current_entities(entities, self.snapshots))
+        self.store_entries(number, current_entities(entities, self.snapshots))
+        yield
 
     def store_entries(self, number: int, entries: pa.Table) -> None:
         """In row groups that a search can skip, or looking up a clinician would read every note."""

@@ -154,7 +154,8 @@ def _write_fresh(
 ) -> Iterator[None]:
     built = resolver.build(rows.filter(names_among(rows, "patient_id", selection.names("patients"))))
     for name in TABLES:
-        yield shards.write(fresh[number], name, getattr(built, name))
+        shards.write(fresh[number], name, getattr(built, name))
+    yield
 
 
 def _patch(resolver: Resolver, task: tuple[Path, Path, pa.Table]) -> None:
