@@ -1,7 +1,7 @@
 """Who gets an amenorrhea risk, and her inputs as they stood when chemotherapy began or before."""
 
 from collections.abc import Sequence
-from math import floor, inf, sqrt
+from math import floor, inf
 
 import pyarrow as pa
 
@@ -9,9 +9,9 @@ from oncorisk.core.days import MONTH, YEAR, date_of
 from oncorisk.core.schemas import Status
 from oncorisk.core.settings import Settings
 from oncorisk.features.chart import Chart, Fact, per_chart
-from oncorisk.features.contract import Exclusion
+from oncorisk.features.contract import Exclusion, count_known
 from oncorisk.features.menses import amenorrhea_at, has_recent_assessment, not_premenopausal
-from oncorisk.features.treatment import ORDER_LAPSES_DAYS, courses, planned
+from oncorisk.features.treatment import ORDER_LAPSES_DAYS, body_surface, courses, planned
 from oncorisk.features.tumour import diagnosed_at, is_invasive
 
 VERSION = 1
@@ -60,7 +60,7 @@ def inputs(charts: Sequence[Chart], settings: Settings) -> pa.Table:
 
 
 def known_inputs(inputs: pa.Table) -> dict[str, int]:
-    return {name: len(inputs) - inputs[name].null_count for name in INPUTS}
+    return count_known(inputs, INPUTS)
 
 
 def examples(charts: Sequence[Chart], settings: Settings) -> pa.Table:
@@ -181,12 +181,12 @@ def _regimen(chart: Chart, since: float) -> dict[str, object]:
 
 
 def _dose(chart: Chart, since: float) -> float | None:
-    """One cycle's cyclophosphamide in mg/m2, with Mosteller's body surface."""
+    """One cycle's cyclophosphamide in mg/m2."""
     dose = next((fact for fact in reversed(_recent(chart, "cyclophosphamide", since)) if fact.value), None)
     if dose is None or dose.unit == "mg/m2":
         return dose.value if dose else None
-    height, weight = chart.value("height"), chart.value("weight", within=YEAR)
-    return dose.value / sqrt(height * weight / 3600) if dose.value and height and weight else None
+    area = body_surface(chart.value("weight", within=YEAR), chart.value("height"))
+    return dose.value / area if dose.value and area else None
 
 
 def _recent(chart: Chart, concept: str, since: float) -> list[Fact]:

@@ -1,6 +1,5 @@
 """A chart as the cardiac model's time series."""
 
-import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +14,7 @@ from oncorisk.core.records import Mode, Origin
 from oncorisk.features.chart import Chart, Fact, gather, per_chart
 from oncorisk.features.facts import TOOK_PLACE, Kind
 from oncorisk.features.tensors import Events, series
-from oncorisk.features.treatment import doses
+from oncorisk.features.treatment import NEAR_THE_HEART, body_surface, doses
 from oncorisk.features.tumour import category, diagnosed_at
 
 _LISTS = read_toml("oncorisk.features", "cardiac.toml")
@@ -30,7 +29,6 @@ _MEASUREMENTS, _CONDITIONS, _DRUGS = (
 _TEXT, _PLANNED = Origin.TEXT.value, Mode.PLANNED.value
 # Steps widen with age, so that twenty years of visits make a short sequence and last week stays distinct.
 _STEP_EDGES = np.array([0.25, 0.5, 1, 2, 3, 4.5, 6, 9, 12, 18, 24, 30, 36, 48, 60, 84, 120]) * MONTH
-_NEAR_THE_HEART = frozenset({"left_chest", "mediastinum"})
 
 
 def descriptions() -> dict[str, dict[str, Any]]:
@@ -126,7 +124,7 @@ def _near_the_heart(chart: Chart) -> list[Fact]:
     return [
         dose
         for dose in doses(chart, "radiation")
-        if dose.text in _NEAR_THE_HEART or (left and dose.text in ("chest", None))
+        if dose.text in NEAR_THE_HEART or (left and dose.text in ("chest", None))
     ]
 
 
@@ -144,9 +142,7 @@ def _cumulative_anthracycline(chart: Chart) -> list[tuple[float, float]]:
 
 
 def _surface_area(chart: Chart, time: float) -> float | None:
-    """Mosteller's formula, from the weight and height measured nearest to a time."""
-    weight, height = _nearest(chart, "weight", time), _nearest(chart, "height", time)
-    return math.sqrt(weight * height / 3600) if weight and height else None
+    return body_surface(_nearest(chart, "weight", time), _nearest(chart, "height", time))
 
 
 def _nearest(chart: Chart, concept: str, time: float) -> float | None:

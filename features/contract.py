@@ -1,6 +1,6 @@
 """What the catalog expects of a model's module in this package."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 import pyarrow as pa
@@ -13,6 +13,11 @@ from oncorisk.features.chart import Chart
 class Exclusion(NamedTuple):
     status: Status
     detail: str  # in a navigator's words
+
+
+def count_known(inputs: pa.Table, names: Iterable[str]) -> dict[str, int]:
+    """`known_inputs` where each input is a column."""
+    return {name: len(inputs) - inputs[name].null_count for name in names}
 
 
 class Features(Protocol):

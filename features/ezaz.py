@@ -8,7 +8,7 @@ from oncorisk.core.schemas import Status
 from oncorisk.core.settings import Settings
 from oncorisk.features.baseline import at_start, has_diabetes, has_hypertension, therapy_start
 from oncorisk.features.chart import Chart
-from oncorisk.features.contract import Exclusion
+from oncorisk.features.contract import Exclusion, count_known
 from oncorisk.features.treatment import doses, planned
 
 VERSION = 1
@@ -49,7 +49,7 @@ def inputs(charts: Sequence[Chart], settings: Settings) -> pa.Table:
 
 
 def known_inputs(inputs: pa.Table) -> dict[str, int]:
-    return {name: len(inputs) - inputs[name].null_count for name in _SCHEMA.names}
+    return count_known(inputs, _SCHEMA.names)
 
 
 def _factors(chart: Chart) -> dict[str, bool | None]:

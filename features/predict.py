@@ -8,9 +8,17 @@ from oncorisk.core.days import YEAR
 from oncorisk.core.schemas import Status
 from oncorisk.core.settings import Settings
 from oncorisk.features.chart import Chart
-from oncorisk.features.contract import Exclusion
+from oncorisk.features.contract import Exclusion, count_known
 from oncorisk.features.treatment import doses, planned
-from oncorisk.features.tumour import category, diagnosed_at, is_invasive, is_metastatic, largest
+from oncorisk.features.tumour import (
+    CODED_LATE_DAYS,
+    category,
+    diagnosed_at,
+    is_invasive,
+    is_metastatic,
+    largest,
+    positive_nodes,
+)
 
 VERSION = 1
 OUTCOMES = ("death",)
@@ -23,7 +31,6 @@ _SCHEMA = pa.schema(
 )
 # Surgery and its pathology report come within this time, even after neoadjuvant therapy.
 _WORK_UP_DAYS = 270
-_CODED_LATE_DAYS = 30  # treatment can start just before the diagnosis is first coded
 _POSITIVE = {"positive": 1.0, "negative": 0.0}
 
 
@@ -50,24 +57,24 @@ def inputs(charts: Sequence[Chart], settings: Settings) -> pa.Table:
 
 
 def known_inputs(inputs: pa.Table) -> dict[str, int]:
-    return {name: len(inputs) - inputs[name].null_count for name in _TUMOUR}
+    return count_known(inputs, _TUMOUR)
 
 
 def _inputs(chart: Chart) -> dict[str, float | str | None]:
     diagnosed = diagnosed_at(chart) or chart.now
     first_year = chart.at(diagnosed + YEAR)
     then = chart.happened_before(diagnosed + _WORK_UP_DAYS)
-    grade, ki67, nodes = category(then, "grade"), then.value("ki67"), largest(then, "nodes_positive")
+    grade, ki67 = category(then, "grade"), then.value("ki67")
 
     def given(concept: str) -> bool:
-        started = any(dose.time >= diagnosed - _CODED_LATE_DAYS for dose in doses(first_year, concept))
+        started = any(dose.time >= diagnosed - CODED_LATE_DAYS for dose in doses(first_year, concept))
         return started or (first_year is chart and planned(chart, concept) is not None)
 
     return {
         "age": chart.age(diagnosed),
         # A size of nothing is a complete response to neoadjuvant therapy, not the tumour's size.
         "size_mm": largest(then, "tumor_size") or None,
-        "nodes_positive": 0.0 if nodes is None and category(then, "n") == "N0" else nodes,
+        "nodes_positive": positive_nodes(then),
         "t": category(then, "t"),
         "n": category(then, "n"),
         "grade": float(grade) if grade else None,

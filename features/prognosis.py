@@ -9,9 +9,17 @@ from oncorisk.core.schemas import Status
 from oncorisk.core.settings import Settings
 from oncorisk.features.chart import UNDATED, Chart, per_chart
 from oncorisk.features.columns import from_rows
-from oncorisk.features.contract import Exclusion
+from oncorisk.features.contract import Exclusion, count_known
 from oncorisk.features.treatment import doses
-from oncorisk.features.tumour import category, diagnosed_at, is_invasive, is_metastatic, largest
+from oncorisk.features.tumour import (
+    CODED_LATE_DAYS,
+    category,
+    diagnosed_at,
+    is_invasive,
+    is_metastatic,
+    largest,
+    positive_nodes,
+)
 
 VERSION = 1
 OUTCOMES = ("death",)
@@ -21,7 +29,6 @@ YOUNGEST = 70
 # Adjuvant treatment is settled within six months. The model's matched curves start from the same landmark.
 _LANDMARK_DAYS = 6 * MONTH
 _PATHOLOGY_DAYS = 60  # from surgery until its report is surely in
-_CODED_LATE_DAYS = 30  # treatment can come just before the diagnosis is first coded
 _BASELINE_DAYS = 365
 
 _MEASURED = ("hemoglobin", "lymphocytes", "bmi")
@@ -82,7 +89,7 @@ def inputs(charts: Sequence[Chart], settings: Settings) -> pa.Table:
 
 
 def known_inputs(inputs: pa.Table) -> dict[str, int]:
-    return {name: len(inputs) - inputs[name].null_count for name in _PREDICTORS}
+    return count_known(inputs, _PREDICTORS)
 
 
 def examples(charts: Sequence[Chart], settings: Settings) -> pa.Table:
@@ -99,7 +106,7 @@ def examples(charts: Sequence[Chart], settings: Settings) -> pa.Table:
             continue
         patient, diagnosed, death = chart.patient, _diagnosis(chart), chart.last("death")
         treated = any(
-            -_CODED_LATE_DAYS <= dose.time - diagnosed <= _LANDMARK_DAYS
+            -CODED_LATE_DAYS <= dose.time - diagnosed <= _LANDMARK_DAYS
             for dose in doses(chart, "chemotherapy")
         )
         outcome = (followed[0], bool(followed[1]), death is not None and death.time == UNDATED, treated)
@@ -117,7 +124,7 @@ def scoring_time(chart: Chart) -> float | None:
         fact.time
         for concept in ("mastectomy", "lumpectomy")
         for fact in chart.facts(concept)
-        if -_CODED_LATE_DAYS <= fact.time - diagnosed < _LANDMARK_DAYS
+        if -CODED_LATE_DAYS <= fact.time - diagnosed < _LANDMARK_DAYS
     ]
     return min(operations) + _PATHOLOGY_DAYS if operations else diagnosed + _LANDMARK_DAYS
 
@@ -140,7 +147,7 @@ def _diagnosis(chart: Chart) -> float:
 def _predictors(chart: Chart) -> tuple[float | None, ...]:
     diagnosed, taken = _diagnosis(chart), scoring_time(chart) or chart.now
     then = chart.happened_before(taken)
-    grade, nodes = category(then, "grade"), largest(then, "nodes_positive")
+    grade = category(then, "grade")
     receptors = {category(then, "er"), category(then, "pr")}
     # Chemotherapy lowers the counts, so only what was measured before it says how she was.
     infusions = (dose.time for dose in doses(chart, "chemotherapy") if dose.time >= diagnosed)
@@ -149,7 +156,7 @@ def _predictors(chart: Chart) -> tuple[float | None, ...]:
         chart.age(diagnosed),
         largest(then, "tumor_size"),
         None if grade is None else float(grade == "3"),
-        0.0 if nodes is None and category(then, "n") == "N0" else nodes,
+        positive_nodes(then),
         1.0 if "positive" in receptors else 0.0 if receptors == {"negative"} else None,
         *(_nearest(then, concept, diagnosed, untreated_until) for concept in _MEASURED),
         1.0 if then.has(*_COMORBIDITIES) else 0.0 if then.has(*_GENERAL_CARE) else None,

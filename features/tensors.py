@@ -62,6 +62,6 @@ def _oldest_first(events: Events, variables: int) -> np.ndarray:
     key = (events.row.astype(np.int64) * len(times) + when) * variables + events.variable
     order = np.argsort(key, kind="stable")
     repeats = key[order[1:]] == key[order[:-1]]
-    tied = np.flatnonzero(np.append(repeats, False) | np.append(False, repeats)) if repeats.any() else []
+    tied = np.flatnonzero(np.append(repeats, False) | np.append(False, repeats))
     order[tied] = order[tied][np.lexsort((events.value[order[tied]], key[order[tied]]))]
     return order

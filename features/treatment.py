@@ -1,5 +1,7 @@
 """Courses of anticancer treatment: what was given, and what is only planned."""
 
+from math import sqrt
+
 from oncorisk.core.records import Mode
 from oncorisk.features.chart import UNDATED, Chart, Fact, per_chart
 from oncorisk.features.tumour import category
@@ -9,6 +11,7 @@ COURSE_GAP_DAYS = 120
 ORDER_LAPSES_DAYS = 90
 _HANDOVER_DAYS, _REGIMEN_DAYS = 42, 240
 _FIRST_CYCLE_DAYS = 21
+NEAR_THE_HEART = ("left_chest", "mediastinum")
 # Infusions are charted as they are given. Tablets and radiotherapy often are not.
 _INFUSED = frozenset(
     {"chemotherapy", "anthracycline", "cyclophosphamide", "taxane", "platinum", "her2_therapy", "trastuzumab"}
@@ -46,10 +49,6 @@ class Course:
             if not starts or dose.time - starts[-1] > 5:
                 starts.append(dose.time)
         return starts
-
-    @property
-    def cycles(self) -> int:
-        return len(self.cycle_starts)
 
 
 @per_chart
@@ -102,10 +101,15 @@ def recalled(chart: Chart, history: str, concept: str) -> Fact | None:
     return entry if entry and not (given and given[0].time // 1 <= entry.time) else None
 
 
+def body_surface(weight: float | None, height: float | None) -> float | None:
+    """In m2 from kg and cm, by Mosteller's formula."""
+    return sqrt(weight * height / 3600) if weight and height else None
+
+
 def reached_heart(chart: Chart, radiation: Fact) -> bool | None:
     """Whether radiotherapy was to the left chest or mediastinum; None if the chart cannot say."""
     if radiation.text not in ("chest", None):
-        return radiation.text in ("left_chest", "mediastinum")
+        return radiation.text in NEAR_THE_HEART
     return _taken_for_left(chart, radiation.text)
 
 

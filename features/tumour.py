@@ -6,7 +6,8 @@ from oncorisk.core.days import YEAR
 from oncorisk.core.records import Origin
 from oncorisk.features.chart import UNDATED, Chart, Fact, per_chart
 
-_TRUST = {origin.value: rank for rank, origin in enumerate(Origin)}
+CODED_LATE_DAYS = 30  # treatment can start just before the diagnosis is first coded
+TRUST = {origin.value: rank for rank, origin in enumerate(Origin)}
 _UNASSESSED = frozenset({None, "", "TX", "NX", "MX"})
 
 
@@ -56,8 +57,13 @@ def largest(chart: Chart, concept: str) -> float | None:
     return max([fact.value or 0.0 for fact in _most_trusted(facts)]) if facts else None
 
 
+def positive_nodes(chart: Chart) -> float | None:
+    nodes = largest(chart, "nodes_positive")
+    return 0.0 if nodes is None and category(chart, "n") == "N0" else nodes
+
+
 def _most_trusted(facts: list[Fact]) -> list[Fact]:
     if len(facts) == 1:
         return facts
-    best = min([_TRUST[fact.origin] for fact in facts])
-    return [fact for fact in facts if _TRUST[fact.origin] == best]
+    best = min([TRUST[fact.origin] for fact in facts])
+    return [fact for fact in facts if TRUST[fact.origin] == best]

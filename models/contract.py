@@ -33,12 +33,13 @@ PREDICTIONS = pa.schema(
         ("risk", pa.float64()),
         ("risk_low", pa.float64()),
         ("risk_high", pa.float64()),
-        ("band", pa.string()),  # low, moderate, high or very_high
+        ("band", pa.string()),  # one of BANDS
         ("earlier_risk", pa.float64()),
         ("explanation", pa.string()),
     ]
 )
-HIGH_BANDS = ("high", "very_high")
+BANDS = ("low", "moderate", "high", "very_high")
+HIGH_BANDS = BANDS[2:]
 
 
 class Model(Protocol):

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from python_calamine import CalamineError
 
 from oncorisk.core.errors import InputError
-from oncorisk.core.tabular.cells import EITHER_WAY, Parsed, flags, numbers
+from oncorisk.core.tabular.cells import EITHER_WAY, numbers
 from oncorisk.core.tabular.formats import Delimited, Parquet, Ragged, Sheet, main_sheet, read_sheets
 from oncorisk.core.tabular.layout import name_key
 
@@ -41,27 +41,21 @@ class Batch:
 
     def numbers(self, column: str) -> np.ndarray:
         """The column as floats, NaN where unknown. An unreadable cell is refused."""
-        return self._checked(column, numbers(self.cells[column], self.decimal), "a number")
-
-    def flags(self, column: str) -> np.ndarray:
-        """The column as 1, 0 and NaN. Anything but yes, no and unknown is refused."""
-        return self._checked(column, flags(self.cells[column]), "yes or no (1 or 0)")
+        parsed = numbers(self.cells[column], self.decimal)
+        if not parsed.unreadable.any():
+            return parsed.values
+        row = int(parsed.unreadable.argmax())
+        if EITHER_WAY.fullmatch(self.cells[column][row].as_py()):
+            raise InputError(
+                f"{self.cite(column, row)} could hold a decimal mark or a thousands separator; "
+                "save the file with commas between cells, decimal points and no thousands separators"
+            )
+        raise InputError(f"{self.cite(column, row)} is not a number; correct the cell or empty it")
 
     def cite(self, column: str, row: int) -> str:
         """The start of a message about one cell."""
         value = self.cells[column][row].as_py() or ""
         return f'{self.file} line {self.lines[row]}, column {column}: "{value[:40]}"'
-
-    def _checked(self, column: str, parsed: Parsed, wanted: str) -> np.ndarray:
-        if not parsed.unreadable.any():
-            return parsed.values
-        row = int(parsed.unreadable.argmax())
-        if wanted == "a number" and EITHER_WAY.fullmatch(self.cells[column][row].as_py()):
-            raise InputError(
-                f"{self.cite(column, row)} could hold a decimal mark or a thousands separator; "
-                "save the file with commas between cells, decimal points and no thousands separators"
-            )
-        raise InputError(f"{self.cite(column, row)} is not {wanted}; correct the cell or empty it")
 
 
 class Table:

@@ -15,8 +15,7 @@ from oncorisk.features.columns import distinct, plain
 from oncorisk.features.mapping.reading import Problem, Reading, Said, Template
 from oncorisk.features.mapping.record import read
 
-_WORDS = ("domain", "codes", "site", "reason", "unit", "value_codes", "text")
-COLUMNS = (*_WORDS, "value", "value_high", "comparator", "upper_limit", "interpretation")
+_WORDS = ("site", "reason", "unit", "value_codes", "text")
 _DOMAINS = frozenset(
     {Domain.ENCOUNTER, Domain.CONDITION, Domain.OBSERVATION, Domain.MEDICATION, Domain.PROCEDURE}
 )
@@ -80,7 +79,7 @@ def _read_kinds(
     kinds, kind = _distinct(
         [
             pa.array(pair[at]),
-            *(_column(rows, name, at) for name in _WORDS[2:]),
+            *(_column(rows, name, at) for name in _WORDS),
             pa.array(has_number),
             pa.array(number, mask=np.isnan(number) | ~asks[pair[at]]),
             _column(rows, "comparator", at),

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from oncorisk.models.evaluation.logistic import softplus
+
 FOLDS = 10
 _PENALTIES = 100
 _TOLERANCE = 1e-7  # glmnet's, on a coefficient's squared step times its curvature
@@ -98,10 +100,10 @@ class _Fits:
         return np.concatenate([[self._beta[-1, 0] - slopes @ self._mean], slopes])
 
     def loss(self) -> float:
-        return float(_softplus(self._sign * self._odds[-1]).sum(dtype=float))
+        return float(softplus(self._sign * self._odds[-1]).sum(dtype=float))
 
     def held_out_deviance(self) -> tuple[float, float]:
-        losses = np.minimum(_softplus(self._sign * self._odds.take(self._held_out)), _WORST_LOSS)
+        losses = np.minimum(softplus(self._sign * self._odds.take(self._held_out)), _WORST_LOSS)
         by_fold = 2 * np.bincount(self._folds, losses) / self._sizes
         mean = by_fold @ self._sizes / len(losses)
         variance = (by_fold - mean) ** 2 @ self._sizes / len(losses)
@@ -118,10 +120,6 @@ class _Fits:
             curvature = np.maximum(0.25 - self._centred_risk[fit] ** 2, 1e-5) * self._weights[fit]
             rooted = self._x * np.sqrt(curvature)
             self._hessians[fit] = rooted @ rooted.T
-
-
-def _softplus(odds: np.ndarray) -> np.ndarray:
-    return np.maximum(odds, 0) + np.log1p(np.exp(-np.abs(odds)))
 
 
 @njit(cache=True, error_model="numpy")

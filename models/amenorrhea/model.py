@@ -15,14 +15,14 @@ from oncorisk.models.amenorrhea.explanation import Findings, explain
 from oncorisk.models.amenorrhea.imputer import Distance, Imputer
 from oncorisk.models.amenorrhea.inputs import INPUTS, as_modelled
 from oncorisk.models.amenorrhea.linear import Averaged, Linear
-from oncorisk.models.contract import PREDICTIONS
+from oncorisk.models.contract import BANDS, PREDICTIONS
 from oncorisk.models.evaluation.calibrator import Calibrator
 from oncorisk.models.evaluation.card import Card
 from oncorisk.models.evaluation.logistic import expit
 from oncorisk.models.evaluation.metrics import Z95
 
 OUTCOME, HORIZON_MONTHS = "amenorrhea", 12
-BANDS, BAND_EDGES = ("low", "moderate", "high", "very_high"), (0.2, 0.5, 0.8)
+BAND_EDGES = (0.2, 0.5, 0.8)
 _YEARS_BEYOND_TRAINING = 5
 _ROWS_AT_ONCE = 2048
 

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from oncorisk.models.evaluation.labels import CENSORED, COMPETING, OUTCOME, Labels
+from oncorisk.models.evaluation.logistic import softplus
 
 
 class Counts(NamedTuple):
@@ -30,9 +31,7 @@ class Counts(NamedTuple):
 
     def deviance(self, scores: np.ndarray) -> np.ndarray:
         """Half the deviance of each cell."""
-        return (
-            self.trials * (np.maximum(scores, 0) + np.log1p(np.exp(-np.abs(scores)))) - self.events * scores
-        )
+        return self.trials * softplus(scores) - self.events * scores
 
 
 class FollowUp(NamedTuple):

@@ -18,11 +18,10 @@ from oncorisk.models.cardiac.learners import linear, recurrent, trees
 from oncorisk.models.cardiac.learners.lesson import Arrays
 from oncorisk.models.cardiac.network.weights import Architecture
 from oncorisk.models.cardiac.scaling import Scaling
-from oncorisk.models.contract import PREDICTIONS
+from oncorisk.models.contract import BANDS, PREDICTIONS
 from oncorisk.models.evaluation.card import Card
 
 SERVED = ("lstm_d", "logistic", "lasso", "xgboost")
-BANDS = ("low", "moderate", "high", "very_high")
 _ROWS_AT_ONCE = 1024
 _SHARED_ERROR = 12  # as of a dozen estimated coefficients; set by coverage of the simulator's true risks
 _DESCRIPTION, _WEIGHTS = "cardiac.json", "cardiac.safetensors"

@@ -28,15 +28,13 @@ def evaluate(
     served: bool = False,
     patients: ArrayLike | None = None,
     groups: Mapping[str, Any] | None = None,
-    bins: int = 10,
-    seed: int = 0,
 ) -> Evaluation:
     """`groups` gives each row's subgroup under each heading, such as age, race and site."""
     if not labels.both_classes:
         raise ValueError("an evaluation needs both cases and non-cases")
     risks = np.asarray(risk, dtype=float)
     owner = np.arange(len(risks)) if patients is None else np.unique(patients, return_inverse=True)[1]
-    area = metrics.auc_interval(labels, risks, patients=owner, seed=seed)
+    area = metrics.auc_interval(labels, risks, patients=owner)
     intercept, slope = metrics.calibration_line(labels, risks)
     ranking = metrics.Ranking(labels, risks)
     return Evaluation(
@@ -62,9 +60,9 @@ def evaluate(
         subgroups=[
             subgroup
             for by, names in (groups or {}).items()
-            for subgroup in _subgroups(by, names, labels, risks, owner, seed)
+            for subgroup in _subgroups(by, names, labels, risks, owner)
         ],
-        curves={**_ranked_curves(ranking), "calibration": _calibration(labels, risks, bins)},
+        curves={**_ranked_curves(ranking), "calibration": _calibration(labels, risks)},
     )
 
 
@@ -108,8 +106,8 @@ def _ranked_curves(ranking: metrics.Ranking) -> dict[str, Series]:
     }
 
 
-def _calibration(labels: Labels, risks: np.ndarray, bins: int) -> Series:
-    _, predicted, observed, low, high = np.array(metrics.calibration_bins(labels, risks, bins)).T
+def _calibration(labels: Labels, risks: np.ndarray) -> Series:
+    _, predicted, observed, low, high = np.array(metrics.calibration_bins(labels, risks)).T
     return _series("calibration", observed, predicted, low, high)
 
 
@@ -117,9 +115,7 @@ def _series(name: str, *columns: np.ndarray) -> Series:
     return Series(name, *(np.round(column, 5).tolist() for column in columns))
 
 
-def _subgroups(
-    by: str, names: Any, labels: Labels, risks: np.ndarray, owner: np.ndarray, seed: int
-) -> list[Subgroup]:
+def _subgroups(by: str, names: Any, labels: Labels, risks: np.ndarray, owner: np.ndarray) -> list[Subgroup]:
     """The largest subgroups. A heading under which everyone is alike says nothing, and is left out."""
     texts = np.array(["unknown" if name is None else str(name) for name in names])
     found, sizes = np.unique(texts[labels.known], return_counts=True)
@@ -129,7 +125,7 @@ def _subgroups(
         part = labels[rows]
         area: tuple[float | None, float | None, float | None] = (None, None, None)
         if min(part.cases, part.known.sum() - part.cases) >= _SUBGROUP_CASES:
-            area = metrics.auc_interval(part, risks[rows], patients=owner[rows], seed=seed)
+            area = metrics.auc_interval(part, risks[rows], patients=owner[rows])
         predicted = _mean_risk(part, risks[rows])
         subgroups.append(Subgroup(by, str(name), len(part), part.cases, part.rate, predicted, *area))
     return subgroups

@@ -21,6 +21,11 @@ def expit(odds: ArrayLike) -> np.ndarray:
     return np.exp(-np.logaddexp(0, -np.asarray(odds, dtype=float)))
 
 
+def softplus(odds: np.ndarray) -> np.ndarray:
+    """`np.logaddexp(0, odds)`, from functions that NumPy vectorises."""
+    return np.maximum(odds, 0) + np.log1p(np.exp(-np.abs(odds)))
+
+
 def fit_logistic(
     design: np.ndarray, labels: Labels, *, offset: np.ndarray | float = 0.0, ridge: np.ndarray | float = 1e-6
 ) -> np.ndarray:

@@ -18,12 +18,10 @@ def patient_folds(
     return fold[owner]
 
 
-def calendar_split(
-    dates: ArrayLike, patients: ArrayLike | None = None, *, later: float = 0.25
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of the earlier patients and of the `later` share, by each patient's first date."""
+def calendar_split(dates: ArrayLike, patients: ArrayLike | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of the earlier patients and of the latest quarter, by each patient's first date."""
     negated, owner = _greatest(patients, -np.asarray(dates, dtype=float))
-    is_later = (-negated > np.quantile(-negated, 1 - later))[owner]
+    is_later = (-negated > np.quantile(-negated, 0.75))[owner]
     return ~is_later, is_later
 
 

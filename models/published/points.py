@@ -6,7 +6,8 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-BANDS = ("low", "moderate", "high", "very_high")
+from oncorisk.models.contract import BANDS
+
 # What a factor that settles the band counts as when drivers are ranked.
 _EFFECT = {"high": 5, "very_high": 10}
 

@@ -28,7 +28,7 @@ def assert_clean(path):
     assert len(table.columns) == 3
     assert rows.cells[table.column("patient_id")].to_pylist() == ["a", "b", "c"]
     np.testing.assert_array_equal(rows.numbers(table.column("size_mm")), [12.5, np.nan, 1234])
-    np.testing.assert_array_equal(rows.flags(table.column("er")), [1, 0, 1])
+    np.testing.assert_array_equal(flags(rows.cells[table.column("er")]).values, [1, 0, 1])
     return rows
 
 

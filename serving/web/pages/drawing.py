@@ -64,11 +64,12 @@ def timeline(story: Story, as_of: date, measures: Sequence[str] = MEASURES) -> T
     return Timeline(lanes, [(x(day.toordinal()), label) for day, label in _ticks(start, as_of)])
 
 
-def sparkline(points: Sequence[tuple[date, float]], *, width: int = 64, height: int = 20) -> str:
+def sparkline(points: Sequence[tuple[date, float]]) -> str:
+    """On a canvas of 64 by 20."""
     risks = [risk for _, risk in points]
-    x = Scale(points[0][0].toordinal(), points[-1][0].toordinal(), 2, width - 2)
+    x = Scale(points[0][0].toordinal(), points[-1][0].toordinal(), 2, 62)
     # From zero, so that a trivial change does not look like a cliff.
-    y = Scale(0, max(0.05, *risks), height - 2, 2)
+    y = Scale(0, max(0.05, *risks), 18, 2)
     return _line((x(day.toordinal()), y(risk)) for day, risk in points)
 
 
@@ -131,7 +132,7 @@ def _measure(concept: str, entries: list[Entry], x: Scale) -> Lane:
         )
         alarming = [each.text == "raised" for each in entries]
     points = [(x(_at(each)), y(value)) for each, value in zip(entries, values, strict=True)]
-    lane.line, lane.marks = _line(points), _dots(points)
+    lane.line, lane.marks = _line(dict.fromkeys(points)), _dots(points)
     lane.alarms = _dots(point for point, alarm in zip(points, alarming, strict=True) if alarm)
     if concept == "lvef":
         for (across, up), value in zip(points[::-1], values[::-1], strict=True):

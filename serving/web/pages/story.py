@@ -9,7 +9,8 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 
 from oncorisk.core.concepts import CONCEPTS, HEART_DISEASES
-from oncorisk.core.records import Mode, Origin
+from oncorisk.features.facts import TOOK_PLACE
+from oncorisk.features.tumour import TRUST
 from oncorisk.warehouse.sql.facts import unpack_facts
 
 DIAGNOSES = ("breast_cancer", "breast_cancer_in_situ")
@@ -28,8 +29,6 @@ _PHENOTYPES = (
 )
 _CONDITIONS = tuple(name for name, each in CONCEPTS.items() if each.group == "conditions")
 _SHOWN = frozenset((*MILESTONES, *THERAPIES, *MEASURES, *_PHENOTYPES, *_CONDITIONS, "cardiac_imaging"))
-_TRUST = {origin.value: rank for rank, origin in enumerate(Origin)}
-_TOOK_PLACE = (Mode.DONE.value, Mode.REPORTED.value)
 
 
 class Entry(NamedTuple):
@@ -62,7 +61,7 @@ class Story:
         for time, end, concept, value, text, mode, origin, evidence in zip(*times, *rest, strict=True):
             if concept in _SHOWN:
                 entry = Entry(
-                    _day(time, zone), _day(end, zone), value, text, mode in _TOOK_PLACE, origin, evidence
+                    _day(time, zone), _day(end, zone), value, text, mode in TOOK_PLACE, origin, evidence
                 )
                 entries[concept].append(entry)
         return cls(
@@ -108,7 +107,7 @@ class Story:
 
 
 def _trust(entry: Entry) -> int:
-    return _TRUST[entry.origin]
+    return TRUST[entry.origin]
 
 
 def _day(microseconds: int | None, zone: ZoneInfo) -> date | None:
