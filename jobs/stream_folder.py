@@ -23,7 +23,9 @@ _BINARY_FILE = "path string, modificationTime timestamp, length long, content bi
 class FolderFeed:
     def __init__(self, loading: Loading, folder: Path) -> None:
         self._loading, self._folder = loading, storage.locate(folder)
-        if not self._folder.is_dir():
+        if not (
+            self._folder.is_dir() or storage.is_remote(self._folder)
+        ):  # on S3, an empty one does not exist
             raise UsageError(f"There is no folder at {self._folder}.")
         self._landing = Landing(self._folder, loading.workspace.settings, exclude=loading.workspace.root)
         self.key, self.report = loading.key(str(self._folder)), Report(str(self._folder))

@@ -211,6 +211,24 @@ def test_a_model_trained_on_the_cluster_is_the_local_one_and_goes_with_a_forgott
     assert her not in {row["patient_id"] for row in story.remote.table("risk_scores")}
 
 
+def test_a_stream_from_a_folder_on_s3_rescores_as_a_night_does(story):
+    simulate(story.files / "arrivals", patients=3, first=PATIENTS + 200, cores=1)
+    content = b"".join(file.read_bytes() for file in sorted((story.files / "arrivals").glob("*.ndjson")))
+    (story.files / "arrivals.ndjson").write_bytes(content)
+    models, landing = ("--models", story.files / "models"), story.remote.folder.parent / "landing"
+    story.local("run", story.files / "arrivals.ndjson", *models, "--accept-changes")
+    before = live(story.remote).records_version
+
+    stream = story.start("stream", landing, "--score", *models, ONCORISK_STREAM__RESCAN_SECONDS="1")
+    assert any("Watching" in line for line in stream.stdout)
+    (landing / "arrivals.ndjson").write_bytes(content)
+    wait_for(lambda: live(story.remote).records_version != before or stream.poll() is not None, 1200)
+    stream.terminate()
+
+    assert "Patients rescored: 3." in finished(stream)
+    story.assert_same("change")  # since the last night, and the local site has had one more
+
+
 @pytest.mark.filterwarnings("ignore:(read|open)_text is deprecated")
 def test_a_kafka_stream_reads_on_the_workers(story, broker):
     broker.send("fhir", [(None, ndjson([ldl("streamed", 100)]))])
