@@ -37,6 +37,8 @@ class Domain(StrEnum):
 
 
 ENTITY_DOMAINS = frozenset({Domain.PATIENT, Domain.PRACTITIONER, Domain.DRUG, Domain.BINARY})
+# Types that can have the same id in one domain. Their records also answer to "Type/id".
+SHARING_A_DOMAIN = ("Medication", "Substance", "Practitioner", "PractitionerRole")
 
 
 class Mode(StrEnum):

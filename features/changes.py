@@ -44,14 +44,17 @@ def dangling_subjects(assigned: pa.Table) -> pa.Table:
 
 
 def changed_targets(before: pa.Table, after: pa.Table, directory: Directory) -> Names:
-    """Of the directory entries that were replaced, the clinicians, note bodies and drugs that differ."""
+    """Of the directory entries that were replaced, the clinicians, note bodies and drugs that differ.
+
+    With them come the mixtures and roles that refer to them.
+    """
     names = {row["name"] for row in _differing(before, after) if row["domain"] != Domain.PATIENT}
     if not names:
         return names
-    is_mixture = (pc.field("domain") == Domain.DRUG.value) & pc.field("target").is_valid()
-    mixtures = directory.entries.to_table(["name", "source", "target"], is_mixture)
-    ingredient = joined(mixtures["source"], mixtures["target"])
-    while more := set(mixtures["name"].filter(pc.is_in(ingredient, as_array(names))).to_pylist()) - names:
+    refers = (pc.field("domain") != Domain.PATIENT.value) & pc.field("target").is_valid()
+    referring = directory.entries.to_table(["name", "source", "target"], refers)
+    target = joined(referring["source"], referring["target"])
+    while more := set(referring["name"].filter(pc.is_in(target, as_array(names))).to_pylist()) - names:
         names |= more
     return names
 
@@ -62,7 +65,8 @@ def changed_subjects(
     """Every name of the patients whose record, clinician or merges (the old and the new) differ."""
     entries = _differing(before, after)
     names = {row["name"] for row in entries if row["domain"] == Domain.PATIENT}
-    if clinicians := {row["name"] for row in entries if row["domain"] == Domain.PRACTITIONER}:
+    if any(row["domain"] == Domain.PRACTITIONER for row in entries):
+        clinicians = changed_targets(before, after, directory)
         named = pc.match_substring(pc.field("detail"), '"clinician_reference"')
         for row in directory.entries.to_table(["source", "id", "detail"], named).to_pylist():
             if f"{row['source']}\x1f{demographics_of(row['detail']).clinician_reference}" in clinicians:

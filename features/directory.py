@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oncorisk.core.records import Domain
+from oncorisk.core.records import SHARING_A_DOMAIN, Domain
 from oncorisk.features.columns import Column, joined, with_columns
 
 ENTRY_COLUMNS = ("domain", "source", "id", "removed", "target", "codes", "text", "detail")
@@ -28,7 +28,11 @@ def under_every_name(rows: pa.Table, columns: tuple[str, ...]) -> pa.Table:
 
 
 def directory_entries(entities: pa.Table) -> pa.Table:
-    entries = under_every_name(entities, ENTRY_COLUMNS)
+    sharing = entities.filter(pc.field("type").isin(SHARING_A_DOMAIN))
+    typed = joined(sharing["source"], pc.binary_join_element_wise(sharing["type"], sharing["id"], "/"))
+    entries = pa.concat_tables(
+        [under_every_name(entities, ENTRY_COLUMNS), with_columns(sharing.select(ENTRY_COLUMNS), name=typed)]
+    )
     # Demographics are asked for only by her own id, and every search would read each copy.
     others = pa.nulls(len(entries) - len(entities), pa.string())
     return with_columns(entries, detail=pa.chunked_array([*entities["detail"].chunks, others]))

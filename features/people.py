@@ -62,7 +62,11 @@ def clinician_visits(rows: pa.Table, directory: Directory) -> pa.ChunkedArray:
 
 
 def _clinicians(references: pa.ChunkedArray, directory: Directory) -> pa.ChunkedArray:
-    return looked_up(references, directory.find_live(Domain.PRACTITIONER, references, "text"), "text")
+    """A role that gives no name has its practitioner's."""
+    found = directory.find_live(Domain.PRACTITIONER, references, "source", "target", "text")
+    holders = joined(found["source"], found["target"])
+    theirs = looked_up(holders, directory.find_live(Domain.PRACTITIONER, holders, "text"), "text")
+    return looked_up(references, with_columns(found, text=pc.coalesce(found["text"], theirs)), "text")
 
 
 def _fullest(entry: tuple[str, str]) -> tuple[int, str]:

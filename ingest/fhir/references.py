@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 import msgspec
 
+from oncorisk.core.records import SHARING_A_DOMAIN
 from oncorisk.ingest.fhir.elements import Element, Identifier, Many, Reference, Resource, pack
 
 R = TypeVar("R", bound=Resource)
@@ -19,9 +20,9 @@ _SSN_SYSTEM = re.compile(
 _SSN_SHAPE = re.compile(r"\d{3}-\d\d-\d{4}")
 _OTHER_SUBJECTS = frozenset({"Group", "Device", "Location", "Practitioner", "Organization", "RelatedPerson"})
 # An id is unique only within its type, so `Organization/1` must not be taken for `Practitioner/1`.
-_TARGETS = frozenset(
-    {"binary", "condition", "encounter", "medication", "practitioner", "practitionerrole", "substance"}
-)
+_PREFIXES = dict.fromkeys(("binary", "condition", "encounter"), "") | {
+    name.lower(): f"{name}/" for name in SHARING_A_DOMAIN
+}
 
 
 class Head(Element):
@@ -52,8 +53,10 @@ class Scope:
         found = self._targets.get(reference.reference)
         if found is None:
             name, found = self.locate(reference)
-            if name and name.rpartition("/")[2].lower() not in _TARGETS:
+            if (prefix := _PREFIXES.get(name.rpartition("/")[2].lower()) if name else "") is None:
                 return None
+            if prefix and found and not found.startswith(("urn:", "identifier=")):
+                found = prefix + found
             if found and reference.reference:
                 self._targets[reference.reference] = found
         return found

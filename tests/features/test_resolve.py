@@ -302,3 +302,29 @@ def test_a_databases_way_of_writing_no_date_is_no_date():
     )
     assert [time.year for time in rows_of(timelines, "ldl", "time")] == [2020]
     assert timelines.patients["born"].to_pylist() == [None]
+
+
+def test_a_medication_and_a_substance_with_one_id_are_two_drugs():
+    def given(id):
+        drug = {"reference": f"Medication/{id}"}
+        fields = {"status": "completed", "effectiveDateTime": f"2020-03-0{id}", "medicationReference": drug}
+        return resource("MedicationAdministration", id, of="p1", **fields)
+
+    drugs = [
+        resource("Medication", "1", code={"text": "trastuzumab"}),
+        resource("Substance", "1", code={"text": "doxorubicin"}),
+        resource("Medication", "2", ingredient=[{"itemReference": {"reference": "Substance/1"}}]),
+    ]
+    built = resolved([patient(), cancer(), *drugs, given("1"), given("2")])
+    assert rows_of(built, "trastuzumab", "record") == ["MedicationAdministration/1"]
+    assert rows_of(built, "anthracycline", "record") == ["MedicationAdministration/2"]
+
+
+def test_a_role_has_the_name_of_its_practitioner_and_not_of_the_one_with_its_id():
+    clinicians = [
+        resource("Practitioner", "1", name=[{"text": "Dr Oak"}]),
+        resource("Practitioner", "2", name=[{"text": "Dr Elm"}]),
+        resource("PractitionerRole", "1", practitioner={"reference": "Practitioner/2"}),
+    ]
+    hers = patient(generalPractitioner=[{"reference": "PractitionerRole/1"}])
+    assert resolved([hers, cancer(), *clinicians]).patients["clinician"].to_pylist() == ["Dr Elm"]

@@ -28,6 +28,7 @@ from oncorisk.warehouse.records import Records
 
 UTC = ZoneInfo("UTC")
 PEOPLE = [f"p{number}" for number in range(8)]
+CLINICIANS = ["Practitioner/d", "PractitionerRole/d"]
 TYPES = {"Patient": "p", "Observation": "o", "Condition": "c", "Medication": "m", "Binary": "b"}
 
 
@@ -53,7 +54,7 @@ def anything(draw, updated):
         return deleted(f"{kind}/{some(TYPES[kind], 6)}", updated)
 
     of = draw.choice([*PEOPLE, f"Patient?identifier=urn:mrn|{some('', 5)}"])
-    on, doctor = f"2020-0{draw.randint(1, 9)}-10", {"reference": some("Practitioner/d")}
+    on, doctor = f"2020-0{draw.randint(1, 9)}-10", {"reference": some(draw.choice(CLINICIANS))}
     text = base64.b64encode(f"Invasive ductal carcinoma, grade {draw.randint(1, 3)}.".encode()).decode()
     local = {"coding": [{"system": "urn:lab", "code": "X", "display": some("item ")}]}
     visit = {"period": {"start": on, "end": on}, "participant": [{"individual": doctor}]}
@@ -73,6 +74,7 @@ def anything(draw, updated):
                 "Encounter", some("e"), of=of, status="finished", type=[coded("x", "y")], **visit
             ),
             lambda: resource("Practitioner", some("d"), name=[{"text": some("Doctor ")}]),
+            lambda: resource("PractitionerRole", some("d"), practitioner={"reference": some(CLINICIANS[0])}),
             lambda: resource("Medication", some("m"), **drug()),
             lambda: resource("MedicationAdministration", some("a"), of=of, status="completed", **dose),
             lambda: resource("Binary", some("b"), contentType="text/plain", data=text),

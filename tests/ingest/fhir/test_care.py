@@ -77,7 +77,7 @@ def test_a_contained_drug_is_copied_in_with_its_ingredients_even_if_they_loop():
     assert [(codes(each["codes"]), each["target"]) for each in found[:3]] == [
         (["AC bag"], None),
         (["doxorubicin"], None),
-        ([], "saline"),
+        ([], "Medication/saline"),
     ]
     assert {(each["domain"], each["subject"]) for each in found} == {("medication", "p1")}
 
@@ -117,7 +117,7 @@ def test_an_encounter_has_its_kinds_its_attending_clinician_and_a_discharge_to_h
     )
     assert (codes(visit["codes"]), visit["target"], visit["text"]) == (
         ["Consult", "Cardiology", "IMP"],
-        "dr",
+        "Practitioner/dr",
         "Dr Oak",
     )
     assert (hospice["domain"], hospice["time"]) == ("procedure", "2020-01-09")
@@ -134,7 +134,10 @@ def test_whoever_came_with_her_is_not_her_clinician():
             for people in ([son], [son, doctor])
         )
     )
-    assert [(each["target"], each["text"]) for each in found] == [(None, None), ("1", "Practitioner")]
+    assert [(each["target"], each["text"]) for each in found] == [
+        (None, None),
+        ("Practitioner/1", "Practitioner"),
+    ]
 
 
 def test_a_booking_happens_when_it_is_made_and_a_kept_appointment_on_its_day():

@@ -149,7 +149,7 @@ def test_what_a_navigator_needs_of_a_patient():
     ) == {
         **{"name": "Jane Roe", "mrn": "77", "phone": "555-0100", "language": "Tamil", "race": "Asian"},
         **{"sex": "female", "born": "1960-01-01", "deceased": True, "replaced_by": ["p2"], "simulated": True},
-        **{"clinician": "Dr Oak", "clinician_reference": "dr"},
+        **{"clinician": "Dr Oak", "clinician_reference": "Practitioner/dr"},
     }
 
 
