@@ -9,7 +9,7 @@ x-settings: &settings
   PGPASSWORD: ${POSTGRES_PASSWORD:?Set it in .env}
 
 x-oncorisk: &oncorisk
-  image: oncorisk:0.1.0
+  image: oncorisk:0.2.0
   pull_policy: never # it is your own build
   read_only: true
   cap_drop: [ALL]

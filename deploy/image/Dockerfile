@@ -1,6 +1,6 @@
 # From the repository's root:
-#   docker build -f deploy/image/Dockerfile -t oncorisk:0.1.0 .
-#   docker build -f deploy/image/Dockerfile -t oncorisk:0.1.0-cuda --build-arg VARIANT=cuda .
+#   docker build -f deploy/image/Dockerfile -t oncorisk:0.2.0 .
+#   docker build -f deploy/image/Dockerfile -t oncorisk:0.2.0-cuda --build-arg VARIANT=cuda .
 ARG VARIANT=cpu
 
 # Debian 12 has the Python and the Java that constraints.txt is tested with.

@@ -9,7 +9,7 @@ components: [spark, ray]
 images:
   - name: oncorisk
     newName: oncorisk # where you pushed it
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 configMapGenerator:
   - name: settings
