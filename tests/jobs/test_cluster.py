@@ -5,6 +5,7 @@ The tests tell one site's story, in order.
 
 # ruff: noqa: F811  (the fixtures are imported)
 
+import json
 import os
 import shutil
 import subprocess
@@ -23,7 +24,7 @@ from cluster_builders import (  # noqa: F401
     s3_server,
     wait_for,
 )
-from command_line import Site, without
+from command_line import Site
 from kafka_broker import broker  # noqa: F401
 from resources import ldl, ndjson
 from web_builders import postgres_server  # noqa: F401
@@ -68,15 +69,32 @@ class Story:
 
     def assert_same(self, *ignored):
         for table in ("risk_scores", "worklist"):
-            here, there = (
-                without(site.table(table), *_OF_ONE_RUN, *ignored) for site in (self.local, self.remote)
-            )
+            here, there = (comparable(site.table(table), ignored) for site in (self.local, self.remote))
             assert len(there) == len(here) > 0
-            assert [(one, other) for one, other in zip(here, there, strict=True) if one != other][:3] == []
+            for one, other in zip(here, there, strict=True):
+                # The network sums in float32, in an order that depends on who shares a shard.
+                assert one == other or one == pytest.approx(other, abs=1e-6)
         assert (
             live(self.remote).summary["dangling_records"] == live(self.local).summary["dangling_records"] > 0
         )
         assert storage.files_under(self.remote.folder / "scratch") == {}
+
+
+def comparable(rows, ignored):
+    """In one order, with the values inside each explanation laid out beside the others."""
+    order = ("source", "patient_id", "model", "outcome", "horizon_months", "reason")
+    for row in rows:
+        row["explanation"] = json.loads(row.get("explanation") or "null")
+    rows.sort(key=lambda row: repr([row.get(name) for name in order]))
+    return [dict(leaves({name: row[name] for name in row.keys() - {*_OF_ONE_RUN, *ignored}})) for row in rows]
+
+
+def leaves(tree, path=()):
+    if not isinstance(tree, dict | list):
+        yield path, tree
+        return
+    for key, branch in tree.items() if isinstance(tree, dict) else enumerate(tree):
+        yield from leaves(branch, (*path, key))
 
 
 def finished(process, code=0):
