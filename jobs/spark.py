@@ -71,7 +71,10 @@ def join_spark(scratch: Path, properties: Mapping[str, str], patience: float) ->
             spark.addArchive(f"{shutil.make_archive(str(package), 'zip', package)}#{package.name}")
             reports = _first_job(spark, partial(shipping.differences, shipping.needs()), patience)
         except Py4JJavaError as error:  # nothing has touched patient data yet, so its text can be shown
-            raise OncoriskError(f"The Spark cluster cannot be used: {_first_words(error)}") from None
+            raise OncoriskError(
+                "The Spark cluster cannot be used. Check that its master is up, and that its workers run this "
+                f"machine's image. {_first_words(error)}"
+            ) from None
         if complaint := shipping.complaint("Spark", reports):
             raise UsageError(complaint)
         yield spark
