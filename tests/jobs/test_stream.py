@@ -220,6 +220,17 @@ def test_rescoring_amends_the_live_run_as_a_night_would(workspace, engines, turn
     assert {row["as_of"] for row in site.table("risk_scores")} == {"2024-06-02"}
 
 
+def test_a_rescoring_counts_a_task_as_new_only_once(workspace, engines, turn, landing, capsys):
+    rescoring = Rescoring(workspace, engines, Options())
+    for number, resources in enumerate([treated(), [lvef("fallen", 40)], [ldl("later", 100)]]):
+        (landing / f"{number}.ndjson").write_bytes(ndjson(resources))
+        turn()
+        rescoring.attend()
+    fall, unrelated = (line for line in capsys.readouterr().err.splitlines() if "rescored" in line)
+    assert "Tasks: 1 new" in fall
+    assert "Tasks: 0 new, 0 closed" in unrelated
+
+
 def test_a_batch_of_messages_is_stored_with_its_offsets(workspace, engines, spark):
     values = [json.dumps(ldl("a", 100), indent=2).encode(), b"\xff poison", b"", None, None]
     keys = [None, None, None, b"Observation/a", b"a"]

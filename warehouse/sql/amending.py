@@ -60,7 +60,7 @@ def amend(
             .where(_runs.c.run_key == live_key)
             .values(records_version=run.records_version, synthetic=run.synthetic, summary=run.summary)
         )
-    return raising.new, len(closed)
+    return raising.added, len(closed)
 
 
 def _as_they_stand(

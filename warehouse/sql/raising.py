@@ -43,7 +43,8 @@ class Raising:
     run: Run
     run_key: int
     live: Run | None
-    new: int = 0
+    new: int = 0  # marked so, which a task stays for as long as the date does
+    added: int = 0  # not in the live run
     # Where patients were merged, the ids of the tasks that are now one. The first is the one staged.
     _twins: list[list[int]] = field(default_factory=list)
 
@@ -110,6 +111,7 @@ class Raising:
             task = task | {"due": before.due}
         change = self._change(task, before)
         self.new += change == "new"
+        self.added += before is None
         overdue = task["due"] is not None and task["due"] < self.run.as_of
         return task | {
             "run_key": self.run_key,
