@@ -103,7 +103,10 @@ def _longer_list(in_backup: Path, newest: Path | None) -> bytes | None:
     try:
         later = storage.locate(newest).read_bytes()
     except OSError as error:
-        raise UsageError(f"Cannot read {newest}: {error.strerror}. Name a workspace's {_LIST}.") from None
+        raise UsageError(
+            f"Cannot read {newest}: {error.strerror}. Name a workspace's {_LIST}. "
+            "A site that has never run `forget` has none, and passes --nobody-forgotten."
+        ) from None
     earlier = in_backup.read_bytes() if in_backup.exists() else later[:_KEY_BYTES]
     if not _continues(later, earlier):
         raise InputError(

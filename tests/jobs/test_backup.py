@@ -214,6 +214,11 @@ def test_a_patient_who_was_forgotten_since_does_not_come_back(site, copy, backup
         Site(tmp_path / "third")("restore", tmp_path / "later", "--forgotten", wrong, code=3)
 
 
+def test_a_missing_list_of_forgotten_patients_names_the_other_choice(copy, backup, tmp_path):
+    refusal = copy("restore", backup, "--forgotten", tmp_path / "forgotten.bin", code=2)
+    assert "--nobody-forgotten" in refusal.err
+
+
 @pytest.mark.parametrize("damage", ["flip", "remove", "unfinished", "short list", "newer"])
 def test_a_damaged_backup_is_refused_before_anything_is_written(backup, copy, damage):
     victim, checksums = next(backup.rglob("kind=fact/*")), backup / "SHA256SUMS"
