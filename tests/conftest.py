@@ -2,11 +2,19 @@ import pytest
 from command_line import shared_engines, site  # noqa: F401
 from hypothesis import settings
 
+from oncorisk.jobs import logs
 from oncorisk.jobs.engines import Engines
 from oncorisk.warehouse.workspace import Workspace
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def plain_log():
+    """The log's format belongs to the process, and merely parsing `--log-format json` sets it."""
+    yield
+    logs.choose_format("text")
 
 
 @pytest.fixture(scope="session")

@@ -130,7 +130,7 @@ def test_checkpoints_that_are_unsafe_or_unfit_are_refused(made, tmp_path):
 def test_a_site_trains_on_its_own_notes_and_the_next_night_uses_the_tagger(
     workspace, engines, tmp_path, monkeypatch
 ):
-    engines.cores = 1
+    monkeypatch.setattr(type(engines), "cores", 1)
     shards = use_cohort(monkeypatch, tmp_path, 100)
     tag_notes(workspace, engines, shards, choose_tagger(workspace))
     by_rules = tagged_rows(shards)
