@@ -72,8 +72,8 @@ def join_spark(scratch: Path, properties: Mapping[str, str], patience: float) ->
             reports = _first_job(spark, partial(shipping.differences, shipping.needs()), patience)
         except Py4JJavaError as error:  # nothing has touched patient data yet, so its text can be shown
             raise OncoriskError(
-                "The Spark cluster cannot be used. Check that its master is up, and that its workers run this "
-                f"machine's image. {_first_words(error)}"
+                "The Spark cluster cannot be used. Check that its master is up, and that its workers run "
+                f"this machine's image. {_first_words(error)}"
             ) from None
         if complaint := shipping.complaint("Spark", reports):
             raise UsageError(complaint)

@@ -22,6 +22,7 @@ from oncorisk.core.s3 import StoreError
 from oncorisk.ingest.landing import Landing
 from oncorisk.jobs.ingest import load
 from oncorisk.jobs.simulate import simulate
+from oncorisk.serving.bundles import BundleScorer
 from oncorisk.warehouse import locks
 from oncorisk.warehouse.records import Records
 from oncorisk.warehouse.registry import Manifest, Registry
@@ -94,11 +95,16 @@ def test_forget_leaves_nothing_of_her_even_in_a_bucket_that_keeps_versions(s3_wo
     on_s3("forget", HER, "--yes")
 
     assert objects_that_name_her() == set()
+    assert not any(
+        page.get("DeleteMarkers") for page in (bucket / "site/tables").pages("list_object_versions")
+    )
     assert cut_short["UploadId"] not in repr(list(bucket.pages("list_multipart_uploads")))
     on_s3("run", extract, "--snapshot", "--source", "default", "--accept-changes")
     assert {row["patient_id"] for row in on_s3.table("risk_scores")} == {"stays"}
     assert "stays" in on_s3("explain", "stays").out
     assert without(on_s3.table("timeline"))
+    posted, _ = BundleScorer(s3_workspace).score(ndjson(resources[2:]))
+    assert len(posted) == len(on_s3.table("risk_scores"))
     assert "with versioning" in on_s3("doctor").out
     assert str(s3_workspace.root) in on_s3("status").out
 
