@@ -5,7 +5,7 @@ from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from deltalake import DeltaTable, write_deltalake
+from deltalake import DeltaTable, WriterProperties, write_deltalake
 
 from oncorisk.core import storage
 from oncorisk.warehouse import locks
@@ -13,14 +13,20 @@ from oncorisk.warehouse.delta import PROPERTIES, description, make_commit_durabl
 from oncorisk.warehouse.workspace import Workspace
 
 FORMAT_VERSION = 1
+# The writer holds a row group, a file and some batches in memory. Its own limits come to over a gigabyte.
+_BATCH_BYTES, _GROUP_BYTES, _FILE_BYTES = 256 << 10, 4 << 20, 16 << 20
 
 
 def append(workspace: Workspace, name: str, parts: Iterable[pa.Table]) -> None:
     """Add one run's rows, which have a `run_id`, in one commit and with one part in memory at a time."""
-    batches = (batch for part in parts for batch in part.to_batches() if len(batch))
+    filled = (part for part in parts if len(part))
+    batches = (
+        batch for part in filled for batch in part.to_batches(_rows_in(_BATCH_BYTES, part)) if len(batch)
+    )
     if (first := next(batches, None)) is None:
         return
     folder, table = workspace.table("history") / name, open_table(workspace, name)
+    groups = WriterProperties(compression="SNAPPY", max_row_group_size=_rows_in(_GROUP_BYTES, first))
     locks.confirm()
     with storage.explained(folder):
         write_deltalake(
@@ -29,12 +35,18 @@ def append(workspace: Workspace, name: str, parts: Iterable[pa.Table]) -> None:
             mode="append",
             schema_mode="merge",
             partition_by="run_id",
+            target_file_size=_FILE_BYTES,
+            writer_properties=groups,
             description=description("history", FORMAT_VERSION),
             configuration=PROPERTIES,
             storage_options=None if table else storage.delta_options(folder),
         )
     storage.make_durable(folder / f"run_id={first['run_id'][0]}")
     make_commit_durable(folder, table.version() if table else 0)
+
+
+def _rows_in(size: int, rows: pa.Table | pa.RecordBatch) -> int:
+    return max(1, size * len(rows) // rows.nbytes)
 
 
 def read(workspace: Workspace, name: str, run_id: str, where: pc.Expression | None = None) -> pa.Table | None:
