@@ -84,10 +84,10 @@ class Delimited:
             with self._text() as text:
                 yield from _chunks_of_rows(layouts.split_rows(text, self._separator), self.layout, positions)
         else:
-            with (
-                storage.for_arrow(self._path) as file,
-                pa.input_stream(file, "gzip" if self._gzipped else None) as stream,
-            ):
+            with storage.for_arrow(self._path) as file:
+                # Arrow closes it, once it has stopped reading ahead. Closed sooner, its descriptor would go
+                # to the next file that is opened, and a last read would take a block out of that.
+                stream = pa.input_stream(file, "gzip" if self._gzipped else None)
                 yield from self._arrow_chunks(stream, positions)
 
     def _arrow_chunks(self, stream: pa.NativeFile, positions: list[int]) -> Iterator[Chunk]:

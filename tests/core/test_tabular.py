@@ -128,3 +128,13 @@ def test_streamed_lines_match_the_standard_library(tmp_path_factory, rows):
         batches = list(open_table(saved(tmp_path_factory.mktemp("t"), text.getvalue()), ["x"]).batches())
     assert [line for batch in batches for line in batch.lines] == whole
     assert [row.line for batch in batches for row in batch.ragged] == ragged
+
+
+def test_a_file_that_is_read_only_in_part_stays_open_until_arrow_lets_go(tmp_path, monkeypatch):
+    (path := tmp_path / "long.csv").write_text("a,b\n" + f"1,{'x' * 300}\n" * 15_000)
+    streams, opened = [], pa.input_stream
+    monkeypatch.setattr(pa, "input_stream", lambda *given: streams.append(opened(*given)) or streams[-1])
+    batches = open_table(path).batches()
+    assert 0 < len(next(batches)) < 15_000
+    batches.close()
+    assert [stream.closed for stream in streams] == [False]
