@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import psutil
 import pyspark
 import pytest
 from web_builders import free_port
@@ -39,6 +40,12 @@ def listens(port):
     with suppress(OSError), socket.create_connection(("127.0.0.1", port), 1):
         return True
     return False
+
+
+def _title(process):
+    with suppress(psutil.Error):
+        return " ".join(process.cmdline())
+    return ""
 
 
 @contextmanager
@@ -169,6 +176,11 @@ class Cluster:
         self.spark_worker = self._spark_worker()
         (self.folder / "wanted").touch()
         wait_for((self.folder / "running").exists)
+
+    def ray_tasks_running(self):
+        """Ray names a worker's process after its task."""
+        processes = psutil.Process().children(recursive=True)
+        return sum(_title(process).startswith("ray::_call") for process in processes)
 
     def kill_ray_node(self):
         (self.folder / "wanted").unlink()

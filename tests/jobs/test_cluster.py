@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 import psycopg
@@ -150,21 +151,20 @@ def test_a_night_that_loses_a_spark_worker_and_a_ray_node_gives_the_local_result
     arguments = ("run", story.files / "night-1", "--models", story.files / "models")
     driver = story.start(*arguments, ONCORISK_ENGINES__SPARK_CONF=conf)
 
-    def reached(table):
-        wait_for(lambda: len(story.scratch_files(f"{table}.parquet")) >= 2 or driver.poll() is not None, 1200)
-        assert driver.poll() is None, finished(driver)
-
-    reached("timeline")
+    wait_for(lambda: len(story.scratch_files("timeline.parquet")) >= 2 or driver.poll() is not None, 1200)
     story.cluster.spark_worker.kill()
-    reached("scores")
+    said = "".join(takewhile(lambda line: "Starting Ray" not in line, driver.stdout))
+    assert driver.poll() is None, said
+    # A node's first task compiles the kernels, which takes seconds. The later ones are too quick to hit.
+    wait_for(lambda: story.cluster.ray_tasks_running() >= 2, 60)
     story.cluster.kill_ray_node()
     scored, shards = (len(story.scratch_files(f"{name}.parquet")) for name in ("scores", "timeline"))
-    said = finished(driver)
+    said += finished(driver)
     story.cluster.add_machines()
 
     log = "".join(file.read_text() for file in events.rglob("events*"))
     assert "ExecutorLostFailure" in log or "Resubmitted" in log
-    assert 2 <= scored < shards
+    assert scored < shards
     story.assert_same()
     assert {row["model"] for row in story.remote.table("risk_scores") if row["status"] == "scored"} >= {
         "cardiac",
