@@ -82,7 +82,7 @@ def score(
         if not options.accept_changes:
             gates.check(figures, last_good, workspace.settings.gates)
 
-        summary = _nested(_score_shards(engines, built.shards, night))
+        summary = _nested(_score_shards(engines, built.shards, night, streaming))
         if not (options.accept_changes or options.as_of):
             gates.check_activity(summary, last_good, workspace.settings.gates)
         results = [results_of(shard) for shard in built.shards]
@@ -102,7 +102,7 @@ def score(
     return run
 
 
-def _score_shards(engines: Engines, folders: list[Path], night: Night) -> Tally:
+def _score_shards(engines: Engines, folders: list[Path], night: Night, streaming: bool) -> Tally:
     spark = engines.spark
     with stage("Building features"):
         tally = _total(map_on(spark, night.read_charts, folders))
@@ -111,7 +111,8 @@ def _score_shards(engines: Engines, folders: list[Path], night: Night) -> Tally:
         for scorer in (night.scorer, night.shadow)
         for name in scorer.models
     )
-    ray = engines.ray if needs_ray else None
+    # A stream rescores on Spark, and a Ray started for one whole night would idle in a gigabyte ever after.
+    ray = engines.ray if needs_ray and not streaming else None
     with stage("Scoring"):
         scored = (
             ray.pool(lambda: night, Night.apply_models, folders)
