@@ -60,16 +60,15 @@ def changed_targets(before: pa.Table, after: pa.Table, directory: Directory) -> 
 
 
 def changed_subjects(
-    before: pa.Table, after: pa.Table, directory: Directory, merges: tuple[pa.Table, pa.Table]
+    before: pa.Table, after: pa.Table, targets: Names, directory: Directory, merges: tuple[pa.Table, pa.Table]
 ) -> Names:
     """Every name of the patients whose record, clinician or merges (the old and the new) differ."""
     entries = _differing(before, after)
     names = {row["name"] for row in entries if row["domain"] == Domain.PATIENT}
     if any(row["domain"] == Domain.PRACTITIONER for row in entries):
-        clinicians = changed_targets(before, after, directory)
         named = pc.match_substring(pc.field("detail"), '"clinician_reference"')
         for row in directory.entries.to_table(["source", "id", "detail"], named).to_pylist():
-            if f"{row['source']}\x1f{demographics_of(row['detail']).clinician_reference}" in clinicians:
+            if f"{row['source']}\x1f{demographics_of(row['detail']).clinician_reference}" in targets:
                 names.add(f"{row['source']}\x1f{row['id']}")
     for row in _differing(*merges):
         names |= {row["name"], f"{row['source']}\x1f{row['survivor']}"}

@@ -15,6 +15,7 @@ from oncorisk.warehouse import history
 from oncorisk.warehouse.registry import Registry
 from oncorisk.warehouse.sql import Run, Warehouse
 from oncorisk.warehouse.sql.audit import operator
+from oncorisk.warehouse.sql.expiry import HISTORY_DELETED
 from oncorisk.warehouse.workspace import Workspace
 
 _TOLERANCE = 1e-5
@@ -33,7 +34,7 @@ def explain(
             raise UsageError(
                 "There is no such run, or retention.runs_days has removed it. See `oncorisk export runs`."
             )
-        if day := run.summary.get("history_deleted"):
+        if day := run.summary.get(HISTORY_DELETED):
             raise UsageError(
                 f"The history of run {run.run_id} was deleted on {day}, under retention.history_days. "
                 "A backup may have it."

@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oncorisk.features.changes import names_in
+from oncorisk.features.changes import as_array, names_among, names_in
 from oncorisk.jobs import gates, shards, timelines
 from oncorisk.jobs.engines import Engines
 from oncorisk.jobs.logs import name_run
@@ -18,7 +18,7 @@ from oncorisk.jobs.score import Options, models_used, score, write_history
 from oncorisk.jobs.scoring_steps import Night, Tally, results_of
 from oncorisk.jobs.spreading import quietly_on_spark
 from oncorisk.jobs.timelines import Built
-from oncorisk.jobs.updating import is_among, read_rebuilt
+from oncorisk.jobs.updating import read_rebuilt
 from oncorisk.serving.scoring import Scorer
 from oncorisk.warehouse.compaction import compact_history
 from oncorisk.warehouse.history import rescorings_of
@@ -118,11 +118,14 @@ def _touched(shard: Path, since_version: int) -> pa.Table:
 def _score_touched(night: Night, since_version: int, folders: list[Path]) -> Tally:
     """Gather some shards' touched patients into a shard of their own, and give it a night."""
     touched = {name for shard in folders for name in names_in(_touched(shard, since_version), "patient_id")}
+    theirs = as_array(touched)
     small = folders[0] / "touched"
     for name in ("patients", "timeline", "phenotypes"):
         tables = (shards.read(shard, name) for shard in folders)
         shards.write(
-            small, name, pa.concat_tables(table.filter(is_among(table, touched)) for table in tables)
+            small,
+            name,
+            pa.concat_tables(table.filter(names_among(table, "patient_id", theirs)) for table in tables),
         )
     night.read_charts(small)
     return night.apply_models(small)

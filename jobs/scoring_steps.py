@@ -36,7 +36,7 @@ class Night:
 
     def read_charts(self, shard: Path) -> Tally:
         """Write each model's inputs, the published scores, the rules' tasks, and what the pages show."""
-        # Importing it brings in SQLAlchemy, which the actors that apply the models should not wait for.
+        # Importing it brings in SQLAlchemy, which the Ray workers that apply the models should not wait for.
         from oncorisk.warehouse.sql.facts import pack_facts
 
         patients, timeline, settings = (

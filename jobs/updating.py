@@ -55,8 +55,9 @@ class Update:
         new = resolver.directory, resolver.merges
 
         self._list("arrived", pc.unique(facts))
-        self._list("targets", as_array(changes.changed_targets(before, after, new[0])))
-        subjects = changes.changed_subjects(before, after, new[0], (old[1], new[1]))
+        targets = changes.changed_targets(before, after, new[0])
+        self._list("targets", as_array(targets))
+        subjects = changes.changed_subjects(before, after, targets, new[0], (old[1], new[1]))
         subjects = subjects.union(*self._scan(Kind.FACT, partial(_subjects_of, self._selection)))
         touched = changes.owners(subjects, *old) | changes.owners(subjects, *new)
         self._list("subjects", as_array(subjects | changes.every_name(touched, *new)))
@@ -123,10 +124,6 @@ class Update:
         files = self.records.files(kind)
         batches = in_batches(files, sum(file.rows for file in files) // _ROWS_WORTH_A_TASK + 1)
         return list(quietly_on_spark(self.engines)("", function, batches))
-
-
-def is_among(table: pa.Table, patients: Names) -> pa.ChunkedArray:
-    return pc.is_in(patient_key(table), as_array(patients))
 
 
 def read_rebuilt(shard: Path) -> pa.Table:
